@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The board: memory that the probes and the daemon share beside the table. */
+#pragma once
+
+#include "hash.h"
+#include "reuse.h"
+#include "table.h"
+
+#define BOARD_DATABASES 4096
+
+/* Which touches go up to the daemon with their key's name. Any of the three reasons is enough. */
+struct tap {
+    __u32 one_in;    /* a random sample: one touch in this power of two; 0 is none */
+    __u32 key_share; /* every touch of the keys with tap_key_rank() below this */
+    __u32 changes;   /* every TOUCH_MODIFY and TOUCH_DELETE */
+};
+
+#define TAP_ALL_KEYS (1U << 16)
+
+struct board {
+    /* Written by the daemon. */
+    __u64 seed;
+    __u64 clock_offset_ms; /* keyheat's clock is CLOCK_MONOTONIC plus this */
+    struct lfu_params lfu;
+    struct tap tap;
+    __u32 active; /* which of the two tables takes touches */
+    struct table_shape shapes[2];
+    __u32 census_done; /* every key has had a slot, so one without is taken to be missing */
+    __u32 census;      /* parity of the census under way */
+    __u32 learning;    /* whether `reuse` is wanted */
+    __u32 pad;
+    __u64 wake_at; /* the probe wakes the daemon when `modifications` reaches this */
+
+    /* Written by whoever applies touches. */
+    __u64 random;
+    __u64 lookups;  /* all that the server made, those that add no heat too */
+    __u64 accesses; /* TOUCH_READ and TOUCH_WRITE */
+    __u64 modifications;
+    __u64 displaced;     /* live slots given to other keys */
+    __u64 dropped;       /* touches that were lost: their heat is missing */
+    __u64 dropped_names; /* tapped touches that did not reach the daemon; their heat is there */
+    __u64 upheavals;     /* flushes and swaps of databases */
+    /* Hashes take a label for the database, so that heat follows a swap and ends with a flush. */
+    __u32 epoch;
+    __u32 labels_given;
+    __u32 label_delta[BOARD_DATABASES];
+
+    struct reuse_counts reuse;
+};
+
+SHARED_FN __u32 tap_key_rank(__u64 hash)
+{
+    return (hash >> 32) % TAP_ALL_KEYS;
+}
+
+SHARED_FN __u64 board_random(struct board *board)
+{
+    board->random += 0x9e3779b97f4a7c15ULL;
+    return hash_mix(board->random, board->random >> 31);
+}
+
+SHARED_FN __u64 board_seed(const struct board *board)
+{
+    return board->seed + ((__u64)board->epoch << 48);
+}
+
+SHARED_FN __u32 board_label(const struct board *board, __u32 db)
+{
+    return db < BOARD_DATABASES ? db ^ board->label_delta[db] : db;
+}
+
+/* A database was emptied; -1 is all of them. */
+SHARED_FN void board_flush(struct board *board, __u32 db)
+{
+    if (db < BOARD_DATABASES)
+        board->label_delta[db] = db ^ (++board->labels_given | 1U << 31);
+    else if (db == (__u32)-1)
+        board->epoch++;
+    board->upheavals++;
+}
+
+SHARED_FN void board_swap(struct board *board, __u32 a, __u32 b)
+{
+    if (a < BOARD_DATABASES && b < BOARD_DATABASES) {
+        __u32 label_a = board_label(board, a);
+
+        board->label_delta[a] = a ^ board_label(board, b);
+        board->label_delta[b] = b ^ label_a;
+    } else {
+        board->epoch++; /* no heat is safer than another key's */
+    }
+    board->upheavals++;
+}

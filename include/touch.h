@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What a touch does to the table. Every probe and the simulator run this same code. */
+#pragma once
+
+#include "board.h"
+
+/* Finds or makes the key's slot. A name that may not exist never displaces a live key. */
+SHARED_FN struct slot *touch_slot(struct board *board, struct table_page *page, __u32 tag,
+                                  enum touch kind, const __u64 *name_start, __u64 now_ms)
+{
+    struct slot *slot = page_find(page, tag);
+
+    if (slot || kind == TOUCH_DELETE)
+        return slot;
+    slot = page_vacancy(page, tag, kind == TOUCH_MODIFY ? SLOT_LIVE : SLOT_UNPROVEN, now_ms);
+    if (!slot)
+        return 0;
+    board->displaced += slot->state == SLOT_LIVE;
+    *slot = (struct slot){
+        .state = board->census_done ? SLOT_GHOST : SLOT_UNPROVEN,
+        .tag = tag,
+        .freq = LFU_INITIAL,
+        .reuse = reuse_first(name_start),
+    };
+    return slot;
+}
+
+SHARED_FN void touch_access(struct board *board, struct slot *slot, enum touch kind, __u64 now_ms,
+                            __u64 random)
+{
+    __u32 freq = slot_freq(slot, &board->lfu, now_ms);
+
+    slot->freq = lfu_grow(freq, board->lfu.log_factor, random >> 32);
+    slot->accessed = stamp_now(now_ms);
+    slot->seen = 1;
+    if (kind == TOUCH_READ)
+        slot->reads = tally_grow(slot->reads, SLOT_READS_MAX, random);
+}
+
+SHARED_FN void touch_modify(struct board *board, struct slot *slot, __u64 now_ms, __u64 random)
+{
+    /* Redis starts a new key at LFU_INITIAL, whatever happened to its name before. */
+    if (slot->state == SLOT_GHOST || (slot->state == SLOT_UNPROVEN && !slot->reads)) {
+        slot->freq = LFU_INITIAL;
+        slot->accessed = stamp_now(now_ms);
+        slot->seen = 1;
+    }
+    slot->state = SLOT_LIVE;
+    slot->census = board->census;
+    slot->modified = stamp_now(now_ms);
+    slot->writes = tally_grow(slot->writes, SLOT_WRITES_MAX, random);
+    slot->sized = 0;
+    slot->persistent = 0;
+}
+
+/* Applies a touch to the slot that touch_slot() gave, which may be none. */
+SHARED_FN void touch_apply(struct board *board, struct slot *slot, enum touch kind, __u64 now_ms)
+{
+    board->accesses += kind == TOUCH_READ || kind == TOUCH_WRITE;
+    board->modifications += kind == TOUCH_MODIFY;
+    if (!slot)
+        return;
+
+    __u64 random = board_random(board);
+
+    reuse_touch(slot, board->learning ? &board->reuse : 0, kind, now_ms, hash_mix(random, 1));
+    if (kind == TOUCH_DELETE)
+        slot->state = SLOT_GHOST;
+    else if (kind == TOUCH_MODIFY)
+        touch_modify(board, slot, now_ms, random);
+    else
+        touch_access(board, slot, kind, now_ms, random);
+}
+
+/* How many touches this one stands for in the random sample; 0 if it is not in it. */
+SHARED_FN __u32 touch_weight(struct board *board)
+{
+    __u32 one_in = board->tap.one_in;
+
+    return one_in && (board_random(board) & (one_in - 1)) == 0 ? one_in : 0;
+}
+
+SHARED_FN bool touch_tapped(const struct board *board, __u64 hash, enum touch kind, __u32 weight)
+{
+    return weight || tap_key_rank(hash) < board->tap.key_share ||
+           (board->tap.changes && kind >= TOUCH_MODIFY);
+}

@@ -1,0 +1,14 @@
+/* A result file that appears whole or not at all, also after a signal or on a full disk. */
+#pragma once
+
+#include "base/error.h"
+
+struct outfile;
+
+/* A path that ends in .gz is compressed. */
+struct outfile *outfile_open(const char *path, struct error *error);
+/* A failure is remembered, so it is enough to check outfile_commit(). */
+int outfile_write(struct outfile *file, const void *data, size_t len, struct error *error);
+/* Both free `file`. Until a commit succeeds, what was at the path stays. */
+int outfile_commit(struct outfile *file, struct error *error);
+void outfile_discard(struct outfile *file);

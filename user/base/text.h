@@ -1,0 +1,22 @@
+/* Users' bytes and numbers as text. */
+#pragma once
+
+#include <hiredis/sds.h>
+#include <stdint.h>
+
+#include "base/bytes.h"
+
+/* Appends a name as UTF-8, with \xHH for a backslash, a control character or a stray byte. */
+sds text_append_key(sds out, struct bytes name);
+/* The same, and a leading = + - or @ is escaped too, so that no spreadsheet runs it. */
+sds text_append_csv_key(sds out, struct bytes name);
+/* Undoes either. */
+sds text_append_unescaped(sds out, struct bytes text);
+
+struct short_text {
+    char text[32];
+};
+
+/* For people: text_size(1536).text is "1.5 KiB", and text_duration(90000).text is "1.5 min". */
+struct short_text text_size(uint64_t bytes);
+struct short_text text_duration(uint64_t ms);

@@ -1,0 +1,12 @@
+/* Small things that every file needs. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/param.h>
+
+#define COUNT_OF(array)       (sizeof(array) / sizeof((array)[0]))
+#define CLAMP(value, low, up) MIN(MAX(value, low), up)
+#define PRINTF_LIKE(at)       __attribute__((format(printf, at, (at) + 1)))
+
+/* Ends the process if an allocation failed: must(calloc(1, size)). */
+void *must(void *allocated) __attribute__((returns_nonnull));

@@ -1,0 +1,42 @@
+/* The control socket: RESP, with a thread for each client. */
+#pragma once
+
+#include "daemon/daemon.h"
+
+#define CONTROL_DIRECTORY "/run/keyheat"
+
+struct control;
+struct control_client;
+
+struct control *control_open(struct daemon *daemon, const char *path, struct error *error);
+/* Ends the clients' threads and removes the socket. */
+void control_close(struct control *control);
+
+struct control_command {
+    const char *name;
+    int arity; /* words with the name, as in Redis: -N is at least N */
+    /* Runs with the turn, in the client's thread, and may wait. Makes exactly one reply. */
+    void (*run)(struct daemon *daemon, struct control_client *client, size_t argc,
+                const struct bytes *argv);
+};
+
+#define CONTROL_COMMAND(entry) REGISTER(control_commands, struct control_command, entry)
+
+/* The database that the client selected. */
+int control_db(const struct control_client *client);
+/* The client's own connection to the server. If null, the error has been made the reply. */
+struct conn *control_server(struct control_client *client);
+/* State that lasts until the client goes, one for each `owner`; `release` then frees it. */
+void *control_state(struct control_client *client, const void *owner);
+void control_keep_state(struct control_client *client, const void *owner, void *state,
+                        void (*release)(void *state));
+
+/* Replies are buffered, and sent without the turn once the command returns. */
+void reply_status(struct control_client *client, const char *status);
+void reply_error(struct control_client *client, const char *format, ...) PRINTF_LIKE(2);
+void reply_integer(struct control_client *client, long long value);
+void reply_bulk(struct control_client *client, struct bytes value);
+void reply_nil(struct control_client *client);
+void reply_array(struct control_client *client, size_t count);
+/* As a bulk string. Takes the reference. */
+void reply_json(struct control_client *client, json_t *value);

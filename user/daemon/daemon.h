@@ -1,0 +1,65 @@
+/* The running daemon, as its services and control commands see it. Use it with the turn only. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/registry.h"
+#include "evict/eviction.h"
+#include "settings/settings.h"
+
+struct daemon {
+    struct settings settings;
+    const char *config_path; /* null if it was started without a file */
+    struct server server;
+    struct server_info info; /* at most 100 ms old under load; see daemon_refresh() */
+    struct heat *heat;       /* the same for the daemon's life */
+    struct probe *probe;     /* null while disconnected */
+    const struct reuse_model *model;
+    bool stopping; /* every thread's loop ends when this is set */
+    struct daemon_core *core;
+};
+
+/* A part of the daemon with state of its own. Every hook may be null. */
+struct service {
+    /* Returns the state that the hooks get. Called before the first configure(). */
+    void *(*open)(struct daemon *daemon);
+    /* Called once `stopping` is set; ends the service's threads. */
+    void (*close)(void *state);
+    /* May refuse `next`, and is then called again with the settings in force. May wait. */
+    int (*configure)(void *state, const struct settings *next, struct error *error);
+
+    /* The rest must not wait: a service that talks to the server starts a thread. */
+    void (*tick)(void *state, uint64_t now_ms); /* ten times a second */
+    /* Widens `key_share` or `changes`. The random sample is always on. Asked at every tick. */
+    void (*widen_tap)(void *state, struct tap *tap);
+    void (*touched)(void *state, const struct touch_event *event);
+    void (*evicted)(void *state, const struct eviction *eviction);
+    void (*info)(void *state, json_t *fields); /* adds flat INFO fields */
+    void (*reset_stats)(void *state);
+    void (*hangup)(void *state); /* SIGHUP */
+};
+
+#define SERVICE(entry) REGISTER(services, struct service, entry)
+
+struct daemon_options {
+    const struct target *target;
+    const struct settings *settings;
+    const char *config_path;
+    const char *control_path; /* null: the default for this server */
+};
+
+/* Attaches, and runs until SIGTERM, SIGINT or daemon_stop(). */
+int daemon_run(const struct daemon_options *options, struct error *error);
+void daemon_stop(struct daemon *daemon);
+
+void *daemon_service(const struct daemon *daemon, const struct service *service);
+/* Asks the services again at once what they want tapped. */
+void daemon_retap(struct daemon *daemon);
+/* Puts a copy of `next` in force, or refuses it and changes nothing. Waits. */
+int daemon_configure(struct daemon *daemon, const struct settings *next, struct error *error);
+/* Waits, briefly, until `info`, the state and the table show all that happened before the call. */
+void daemon_refresh(struct daemon *daemon);
+/* The INFO fields as one flat object, in order. The caller owns it. */
+json_t *daemon_info(struct daemon *daemon);
+void daemon_reset_stats(struct daemon *daemon);
+struct policy_context daemon_policy_context(const struct daemon *daemon);

@@ -1,0 +1,291 @@
+#include "heat/heat.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "touch.h"
+
+struct table {
+    struct table_page *pages; /* null: not in use */
+    struct table_shape shape;
+};
+
+struct heat {
+    struct heat_store *store;
+    struct board *board;
+    struct table now, old;
+    size_t migrated;      /* pages of `old` */
+    uint64_t migrated_ms; /* when the last of them moved */
+};
+
+static size_t page_count(const struct table *table)
+{
+    return table->pages ? (size_t)table->shape.stripes * table->shape.stripe_pages : 0;
+}
+
+static struct table_page *page_of(const struct table *table, uint64_t hash)
+{
+    __u32 stripe = table_stripe(table->shape, hash);
+
+    return &table->pages[table_page_index(table->shape, stripe, table_tag(hash))];
+}
+
+static int table_create(struct heat *heat, int which, unsigned stripes, size_t slots,
+                        struct table *table, struct error *error)
+{
+    size_t stripe_pages = MAX(1, howmany(slots, (size_t)stripes * PAGE_SLOTS));
+    size_t pages = stripes * stripe_pages;
+
+    table->shape = (struct table_shape){stripes, stripe_pages};
+    table->pages = heat->store ? heat->store->create(heat->store, which, pages, error)
+                               : must(calloc(pages, sizeof(struct table_page)));
+    if (!table->pages)
+        return -ENOMEM;
+    heat->board->shapes[which] = table->shape;
+    return 0;
+}
+
+static void table_destroy(struct heat *heat, int which, struct table *table)
+{
+    struct table_page *pages = table->pages;
+
+    table->pages = NULL; /* first, since the store may wait */
+    if (!heat->store)
+        free(pages);
+    else if (pages)
+        heat->store->destroy(heat->store, which);
+}
+
+struct heat *heat_open(struct heat_store *store, uint64_t seed, unsigned stripes, size_t slots,
+                       struct error *error)
+{
+    struct heat *heat = must(calloc(1, sizeof(*heat)));
+
+    heat->store = store;
+    heat->board = store ? store->board : must(calloc(1, sizeof(*heat->board)));
+    heat->board->seed = seed;
+    heat->board->random = hash_mix(seed, 1);
+    if (table_create(heat, (int)heat->board->active, stripes, slots, &heat->now, error) < 0) {
+        heat_close(heat);
+        return NULL;
+    }
+    return heat;
+}
+
+void heat_close(struct heat *heat)
+{
+    if (!heat)
+        return;
+    table_destroy(heat, !heat->board->active, &heat->old);
+    table_destroy(heat, (int)heat->board->active, &heat->now);
+    if (!heat->store)
+        free(heat->board);
+    free(heat);
+}
+
+struct board *heat_board(const struct heat *heat)
+{
+    return heat->board;
+}
+
+size_t heat_slots(const struct heat *heat)
+{
+    return page_count(&heat->now) * PAGE_SLOTS;
+}
+
+size_t heat_memory(const struct heat *heat)
+{
+    return (page_count(&heat->now) + page_count(&heat->old)) * sizeof(struct table_page) +
+           sizeof(struct board);
+}
+
+uint64_t heat_hash(const struct heat *heat, int db, struct bytes name)
+{
+    return hash_key(board_seed(heat->board), board_label(heat->board, db), name.data, name.len);
+}
+
+static __u32 tally_sum(__u32 a, __u32 b, __u32 max)
+{
+    __u64 sum = tally_value(a) + tally_value(b);
+    __u32 tally = MAX(a, b);
+
+    while (tally < max && tally_value(tally + 1) <= sum)
+        tally++;
+    return tally;
+}
+
+/* `newer` was begun from nothing while the key's history still lay in the old table. */
+static void merge(struct slot *newer, const struct slot *older)
+{
+    struct slot sum = *newer;
+
+    if (older->state != SLOT_GHOST) {
+        __u32 gained = (sum.freq > LFU_INITIAL) + (sum.modified != STAMP_NONE);
+
+        sum.freq = MIN(LFU_MAX, MAX(sum.freq, older->freq + (older->freq < 8 ? gained : 0)));
+        sum.census = sum.state == SLOT_LIVE ? sum.census : older->census;
+        sum.state = MAX(sum.state, older->state);
+    }
+    if (sum.accessed == STAMP_NONE)
+        sum.accessed = older->accessed;
+    if (sum.modified == STAMP_NONE) {
+        sum.modified = older->modified;
+        sum.sized = older->sized;
+    }
+    sum.size = older->size;
+    sum.reuse = older->reuse;
+    sum.seen |= older->seen;
+    sum.reads = tally_sum(sum.reads, older->reads, SLOT_READS_MAX);
+    sum.writes = tally_sum(sum.writes, older->writes, SLOT_WRITES_MAX);
+    *newer = sum;
+}
+
+static void move_slot(struct heat *heat, struct slot *from, struct table_page *page, __u64 now_ms)
+{
+    struct slot *to = page_find(page, from->tag);
+
+    if (to) {
+        merge(to, from);
+    } else if ((to = page_vacancy(page, from->tag, MIN(from->state, SLOT_UNPROVEN), now_ms))) {
+        *to = *from;
+    } else {
+        heat->board->displaced += from->state == SLOT_LIVE;
+    }
+    from->state = SLOT_EMPTY;
+}
+
+/* The key's page in the current table, with its slot brought over from the old one. */
+static struct table_page *current_page(struct heat *heat, uint64_t hash)
+{
+    struct table_page *page = page_of(&heat->now, hash);
+    struct slot *old = heat->old.pages ? page_find(page_of(&heat->old, hash), table_tag(hash)) : 0;
+
+    if (old)
+        move_slot(heat, old, page, heat->migrated_ms);
+    return page;
+}
+
+struct slot *heat_find(struct heat *heat, uint64_t hash)
+{
+    return page_find(current_page(heat, hash), table_tag(hash));
+}
+
+void heat_prefetch(const struct heat *heat, uint64_t hash)
+{
+    struct table_page *page = page_of(&heat->now, hash);
+
+    __builtin_prefetch(page_bucket(page, table_tag(hash), 0));
+    __builtin_prefetch(page_bucket(page, table_tag(hash), 1));
+}
+
+const struct slot *heat_sample(const struct heat *heat, uint64_t random)
+{
+    /* Both tables are in the order of the hashes, so what has not moved yet is the old one's end.
+     */
+    size_t old_page = ((random >> 32) * page_count(&heat->old)) >> 32;
+    size_t page = ((random >> 32) * page_count(&heat->now)) >> 32;
+
+    if (heat->old.pages && old_page >= heat->migrated)
+        return &heat->old.pages[old_page].slots[random % PAGE_SLOTS];
+    return &heat->now.pages[page].slots[random % PAGE_SLOTS];
+}
+
+static void copy_start(__u64 start[REUSE_NAME_BYTES / 8], struct bytes name)
+{
+    memset(start, 0, REUSE_NAME_BYTES);
+    memcpy(start, name.data, MIN(name.len, REUSE_NAME_BYTES));
+}
+
+bool heat_touch(struct heat *heat, struct touch_event *event)
+{
+    struct table_page *page = current_page(heat, event->hash);
+    __u32 tag = table_tag(event->hash);
+    struct slot *slot = page_find(page, tag);
+
+    event->before = slot ? *slot : (struct slot){0};
+    if (!slot) {
+        __u64 start[REUSE_NAME_BYTES / 8];
+
+        copy_start(start, event->name);
+        slot = touch_slot(heat->board, page, tag, event->kind, start, event->now_ms);
+    }
+    touch_apply(heat->board, slot, event->kind, event->now_ms);
+    event->weight = touch_weight(heat->board);
+    return touch_tapped(heat->board, event->hash, event->kind, event->weight);
+}
+
+struct slot *heat_confirm(struct heat *heat, uint64_t hash, struct bytes name, uint64_t now_ms)
+{
+    struct table_page *page = current_page(heat, hash);
+    struct slot *slot = page_find(page, table_tag(hash));
+
+    if (!slot) {
+        __u64 start[REUSE_NAME_BYTES / 8];
+
+        copy_start(start, name);
+        slot = touch_slot(heat->board, page, table_tag(hash), TOUCH_READ, start, now_ms);
+        if (!slot)
+            return NULL;
+    }
+    /* Needless stores could undo what the probe is writing at this moment. */
+    if (slot->state != SLOT_LIVE)
+        slot->state = SLOT_LIVE;
+    if (slot->census != heat->board->census)
+        slot->census = heat->board->census;
+    return slot;
+}
+
+bool heat_modified_since(const struct slot *slot, uint64_t since_ms)
+{
+    return slot->modified != STAMP_NONE && stamp_time(slot->modified, since_ms) >= since_ms;
+}
+
+void heat_set_size(struct slot *slot, uint64_t bytes, uint64_t asked_ms)
+{
+    slot->size = size_encode(bytes, hash_mix(slot->tag, 0));
+    slot->sized = !heat_modified_since(slot, asked_ms);
+}
+
+int heat_resize(struct heat *heat, size_t slots, struct error *error)
+{
+    int next = !heat->board->active;
+    struct table table;
+
+    if (heat->old.pages)
+        return fail(error, EBUSY, "the heat table is still being resized");
+    int code = table_create(heat, next, heat->now.shape.stripes, slots, &table, error);
+    if (code < 0)
+        return code;
+    heat->old = heat->now;
+    heat->now = table;
+    heat->migrated = 0;
+    __atomic_store_n(&heat->board->active, next, __ATOMIC_RELEASE);
+    return 0;
+}
+
+bool heat_migrate(struct heat *heat, size_t pages, uint64_t now_ms)
+{
+    if (!heat->old.pages)
+        return false;
+    heat->migrated_ms = now_ms;
+    for (; pages && heat->migrated < page_count(&heat->old); pages--, heat->migrated++) {
+        struct slot *slots = heat->old.pages[heat->migrated].slots;
+        __u32 stripe = heat->migrated / heat->old.shape.stripe_pages;
+
+        for (struct slot *slot = slots; slot < slots + PAGE_SLOTS; slot++) {
+            if (slot->state == SLOT_EMPTY)
+                continue;
+            __u32 page = table_page_index(heat->now.shape, stripe, slot->tag);
+            move_slot(heat, slot, &heat->now.pages[page], now_ms);
+        }
+    }
+    if (heat->migrated < page_count(&heat->old))
+        return true;
+    table_destroy(heat, !heat->board->active, &heat->old);
+    return false;
+}
+
+struct table_page *heat_page(struct heat *heat, size_t index)
+{
+    return &heat->now.pages[index];
+}

@@ -1,0 +1,70 @@
+/* The heat table from user space: read it, touch it, age it and resize it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "board.h"
+
+/* Where the board and the two tables live: in BPF maps for the daemon. All start as zeros. */
+struct heat_store {
+    struct board *board;
+    /* Both may wait. `which` is 0 or 1, as in `board->active`. */
+    struct table_page *(*create)(struct heat_store *store, int which, size_t pages,
+                                 struct error *error);
+    void (*destroy)(struct heat_store *store, int which);
+};
+
+/* A touch with its key's name, as `board->tap` asked for. */
+struct touch_event {
+    enum touch kind;
+    int db;
+    struct bytes name; /* lasts for the call only */
+    bool name_cut;     /* `name` is only the start of a longer one */
+    uint64_t hash;
+    uint64_t now_ms;
+    uint32_t weight;    /* see touch_weight() */
+    struct slot before; /* the slot before the touch; all zeros if there was none */
+};
+
+struct heat;
+
+/*
+ * A null `store` is ordinary memory. A size is rounded up to a whole number of pages for each
+ * stripe; more stripes tell more keys apart.
+ */
+struct heat *heat_open(struct heat_store *store, uint64_t seed, unsigned stripes, size_t slots,
+                       struct error *error);
+void heat_close(struct heat *heat);
+
+struct board *heat_board(const struct heat *heat);
+size_t heat_slots(const struct heat *heat);
+/* Bytes of the tables and the board. */
+size_t heat_memory(const struct heat *heat);
+
+uint64_t heat_hash(const struct heat *heat, int db, struct bytes name);
+/* Null if the key has no slot. The pointer is good until the caller next waits. */
+struct slot *heat_find(struct heat *heat, uint64_t hash);
+void heat_prefetch(const struct heat *heat, uint64_t hash);
+/* A slot, perhaps an empty one, picked uniformly by `random`. */
+const struct slot *heat_sample(const struct heat *heat, uint64_t random);
+
+/*
+ * Applies the touch in `event` (kind, db, name, hash, now_ms) as a BPF program would, and fills
+ * in the rest. Returns whether the tap wants it.
+ */
+bool heat_touch(struct heat *heat, struct touch_event *event);
+/* The server has this key: marks its slot live, and makes one with no times if there is room. */
+struct slot *heat_confirm(struct heat *heat, uint64_t hash, struct bytes name, uint64_t now_ms);
+/* Notes a size that was asked for at `asked_ms`. */
+void heat_set_size(struct slot *slot, uint64_t bytes, uint64_t asked_ms);
+/* Whether the key may have changed since `since_ms`. */
+bool heat_modified_since(const struct slot *slot, uint64_t since_ms);
+
+/* Starts the move to a table of another size; touches go there at once. May wait. */
+int heat_resize(struct heat *heat, size_t slots, struct error *error);
+/* Moves up to `pages` pages of the old table. Returns whether any are left. May wait. */
+bool heat_migrate(struct heat *heat, size_t pages, uint64_t now_ms);
+/* The slots of one page, for sweeps. */
+struct table_page *heat_page(struct heat *heat, size_t index);

@@ -1,0 +1,10 @@
+/* Any key, with equal chance. */
+#include "hash.h"
+#include "policy/policy.h"
+
+static double score(const struct policy_context *context, const struct policy_key *key)
+{
+    return (double)(hash_mix(context->salt, key->slot.tag) >> 11);
+}
+
+const struct ranking ranking_random = {.score = score};

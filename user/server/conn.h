@@ -1,0 +1,38 @@
+/*
+ * A blocking, pipelining RESP connection for one thread. It gives up the turn while it waits.
+ * The first failure is kept: later calls do nothing and replies are null, so check once.
+ */
+#pragma once
+
+#include <hiredis/hiredis.h>
+
+#include "base/bytes.h"
+#include "server/server.h"
+
+struct conn;
+
+/* Connects, also into another namespace, and authenticates. `server` must outlive it. */
+struct conn *conn_open(struct server *server, struct error *error);
+/* To a Unix socket that needs no password, such as a daemon's control socket. */
+struct conn *conn_open_unix(const char *path, struct error *error);
+void conn_close(struct conn *conn);
+
+struct server *conn_server(const struct conn *conn);
+/* Null while the connection is good. */
+const char *conn_failure(const struct conn *conn);
+void conn_fail(struct conn *conn, const char *format, ...) PRINTF_LIKE(2);
+/* How long a wait may pass without progress. The default is 5 s. */
+void conn_set_timeout(struct conn *conn, int ms);
+
+/* Queue a command. Nothing is sent until a reply is wanted, or conn_flush(). */
+void conn_queue(struct conn *conn, size_t argc, const struct bytes *argv);
+/* With hiredis's formats: %s, %b, %d, %llu. */
+void conn_queuef(struct conn *conn, const char *format, ...);
+/* Queues a SELECT if `db` is not the current one. Its reply is consumed; an error is a failure. */
+void conn_select(struct conn *conn, int db);
+void conn_flush(struct conn *conn);
+
+/* The next reply, which may be an error reply. It lasts until the next one is asked for. */
+const redisReply *conn_reply(struct conn *conn);
+/* conn_queuef() and conn_reply() in one. */
+const redisReply *conn_call(struct conn *conn, const char *format, ...);

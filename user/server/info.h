@@ -1,0 +1,31 @@
+/* What a server says of itself in INFO. */
+#pragma once
+
+#include "server/conn.h"
+
+struct db_info {
+    int db;
+    uint64_t keys, expires;
+};
+
+struct server_info {
+    char version[32];
+    char run_id[48];
+    bool valkey, cluster, replica, loading, failing_over;
+    uint64_t arch_bits;
+    uint64_t used_memory, not_counted, maxmemory;
+    char policy[32];
+    uint64_t client_memory, lazyfree_pending, startup_memory, backlog_memory, overhead_memory;
+    uint64_t hits, misses; /* less keyheat's own */
+    uint64_t lookups;      /* hits and misses as the server counts them */
+    uint64_t commands, expired_keys, evicted_keys, input_bytes, output_bytes;
+    uint64_t keys, expires; /* over all databases */
+    struct db_info *dbs;    /* those that hold keys, in order */
+    size_t db_count;
+};
+
+/* Sections as in INFO; null is the default set. */
+void info_queue(struct conn *conn, const char *section);
+/* Reads that reply into `info`, which starts as zeros. Fields of other sections stay. */
+bool info_read(struct conn *conn, struct server_info *info);
+void info_free(struct server_info *info);

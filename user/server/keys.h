@@ -1,0 +1,31 @@
+/* Asking about keys without adding heat. Each question is queued, and its answer read later. */
+#pragma once
+
+#include "server/conn.h"
+
+#define KEY_MISSING (-2)
+#define KEY_NO_TTL  (-1)
+
+static inline struct bytes reply_bytes(const redisReply *reply)
+{
+    return (struct bytes){reply->str, reply->len};
+}
+
+/* `match` may be null. */
+void keys_queue_scan(struct conn *conn, int db, uint64_t cursor, size_t count,
+                     const struct bytes *match);
+/* The array of names, which lasts until the next reply is read; null after a failure. */
+const redisReply *keys_read_scan(struct conn *conn, uint64_t *cursor);
+
+/* Each answer is KEY_MISSING for a key that is gone, has moved to another node, or on failure. */
+void keys_queue_size(struct conn *conn, int db, struct bytes name);
+int64_t keys_read_size(struct conn *conn);
+
+void keys_queue_ttl(struct conn *conn, int db, struct bytes name);
+/* Milliseconds left, or KEY_NO_TTL. */
+int64_t keys_read_ttl(struct conn *conn);
+
+/* The server's own LFU counter, or else its idle seconds. It keeps one of the two. */
+void keys_queue_history(struct conn *conn, int db, struct bytes name, bool lfu);
+/* -1 if the server keeps the other one. */
+int64_t keys_read_history(struct conn *conn);

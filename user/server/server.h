@@ -1,0 +1,36 @@
+/* Finding a server process, and the way to talk to it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* What the operator said. At most one of pid, port and socket is set. */
+struct target {
+    pid_t pid;
+    int port;
+    const char *socket;
+    const char *user, *password;
+    bool tls;
+    const char *cacert, *cert, *key;
+};
+
+struct server {
+    const struct target *target;
+    pid_t pid;
+    uint64_t start_time; /* tells this process from a later one with its pid */
+    int port;            /* 0 if it listens on a Unix socket only */
+    char host[64];
+    char socket[256]; /* as the server names it; empty if it has none */
+    /* Names the server across restarts, fit for a file name: "6379" for an ordinary one. */
+    char id[96];
+    /* keyheat's own look-ups, which the server counts as its hits and misses. */
+    uint64_t own_hits, own_misses;
+};
+
+int server_find(const struct target *target, struct server *server, struct error *error);
+/* Finds the process that now serves where `server` did, which may be the same one. */
+int server_find_again(struct server *server, struct error *error);
+bool server_is_running(const struct server *server);
