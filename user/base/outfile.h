@@ -5,7 +5,10 @@
 
 struct outfile;
 
-/* A path that ends in .gz is compressed. */
+/*
+ * A path that ends in .gz is compressed. Results hold key names, so a new file is for its owner
+ * alone, who under sudo is the user that ran it. A pipe or a device is written in place.
+ */
 struct outfile *outfile_open(const char *path, struct error *error);
 /* A failure is remembered, so it is enough to check outfile_commit(). */
 int outfile_write(struct outfile *file, const void *data, size_t len, struct error *error);

@@ -6,6 +6,9 @@
 
 #include "base/bytes.h"
 
+/* How many bytes at the start of `text` are UTF-8 that shows as itself and controls nothing. */
+size_t text_printable_span(struct bytes text);
+
 /* Appends a name as UTF-8, with \xHH for a backslash, a control character or a stray byte. */
 sds text_append_key(sds out, struct bytes name);
 /* The same, and a leading = + - or @ is escaped too, so that no spreadsheet runs it. */
@@ -20,3 +23,5 @@ struct short_text {
 /* For people: text_size(1536).text is "1.5 KiB", and text_duration(90000).text is "1.5 min". */
 struct short_text text_size(uint64_t bytes);
 struct short_text text_duration(uint64_t ms);
+/* text_count(1234567).text is "1,234,567". */
+struct short_text text_count(uint64_t count);
