@@ -1,4 +1,8 @@
-/* The operator's rules, compiled: which keys are protected, whose quota they count to, their cost.
+/*
+ * The operator's rules, compiled: which keys are protected, whose quota they count to, their cost.
+ *
+ * A key belongs to at most one protect or quota rule. Protection comes before quotas, and globs
+ * before databases. Among globs, the one with the most literal characters wins, then the first.
  */
 #pragma once
 
@@ -6,6 +10,9 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+
+#define RULES_MAX           4096 /* over all five settings */
+#define RULES_MAX_GLOB_SIZE 1024
 
 /* The five settings as the operator wrote them. Null is the same as empty. */
 struct rule_text {
@@ -20,22 +27,31 @@ enum rule_kind {
 
 struct rule {
     enum rule_kind kind;
-    const char *label; /* for people, escaped: `protect session:*`, `quota-db 1` */
-    uint64_t quota_bytes;
+    const char *label;    /* for people, escaped: `protect session:*`, `quota-db 1` */
+    uint64_t quota_bytes; /* 0: counted, but not limited */
+    double cost;
+    struct bytes glob; /* no data: the rule names a database */
+    int db;
+    size_t index; /* for rules_at() */
 };
 
 struct verdict {
     const struct rule *protect; /* null: the key may be evicted */
-    const struct rule *quota;   /* null: charged to no quota */
+    const struct rule *quota;   /* null: charged to no quota, as no protected key is */
     double cost;                /* 1 unless a rule says otherwise */
 };
 
 struct rules;
 
 struct rules *rules_compile(const struct rule_text *text, struct error *error);
+/* Rules never change, so a copy is the same object. Each copy is freed. */
+struct rules *rules_share(struct rules *rules);
 void rules_free(struct rules *rules);
 
+/* In the order of `struct rule_text`, and as written. */
 size_t rules_count(const struct rules *rules);
 const struct rule *rules_at(const struct rules *rules, size_t index);
 bool rules_have(const struct rules *rules, enum rule_kind kind);
 struct verdict rules_judge(const struct rules *rules, int db, struct bytes name);
+/* The protect or quota rule that a key belongs to, or null. Cheaper than a whole verdict. */
+const struct rule *rules_owner(const struct rules *rules, int db, struct bytes name);

@@ -1,0 +1,13 @@
+/* Reading the rule settings. */
+#pragma once
+
+#include "rules/rules.h"
+
+struct rule_list {
+    struct rule *rules;
+    size_t count;
+};
+
+/* Fills an empty list, which must be freed after a failure too. */
+int rule_list_parse(struct rule_list *list, const struct rule_text *text, struct error *error);
+void rule_list_free(struct rule_list *list);

@@ -1,0 +1,199 @@
+#include "rules/rules.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/glob.h"
+#include "rules/globset.h"
+#include "rules/parse.h"
+
+_Static_assert(RULES_MAX <= GLOBSET_MAX, "every glob can be indexed");
+
+struct ranked_rule {
+    const struct rule *rule;
+    size_t literals;
+};
+
+/* Glob rules, in order of precedence. */
+struct glob_rules {
+    struct ranked_rule *ranked;
+    struct globset *set; /* null if there are none */
+};
+
+struct db_rule {
+    int db;
+    const struct rule *rule;
+};
+
+struct rules {
+    atomic_uint copies;
+    struct rule_list list;
+    unsigned kinds; /* a bit for each kind in the list */
+    struct glob_rules owners, costs;
+    struct db_rule *dbs; /* by database, protection first */
+    size_t db_count;
+};
+
+static size_t count_literals(struct bytes glob)
+{
+    size_t count = 0;
+
+    while (glob.len)
+        count += glob_take_atom(&glob).kind == GLOB_LITERAL;
+    return count;
+}
+
+static int by_precedence(const void *left, const void *right)
+{
+    const struct ranked_rule *a = left;
+    const struct ranked_rule *b = right;
+
+    if (a->rule->kind == b->rule->kind && a->literals != b->literals)
+        return a->literals > b->literals ? -1 : 1;
+    return a->rule->index < b->rule->index ? -1 : 1;
+}
+
+static struct glob_rules index_globs(const struct rule_list *list, bool costs)
+{
+    struct glob_rules indexed = {must(calloc(list->count + 1, sizeof(*indexed.ranked))), NULL};
+    struct bytes *globs = must(calloc(list->count + 1, sizeof(*globs)));
+    size_t count = 0;
+
+    for (size_t i = 0; i < list->count; i++) {
+        const struct rule *rule = &list->rules[i];
+
+        if (rule->glob.data && (rule->kind == RULE_COST) == costs)
+            indexed.ranked[count++] = (struct ranked_rule){rule, count_literals(rule->glob)};
+    }
+    qsort(indexed.ranked, count, sizeof(*indexed.ranked), by_precedence);
+    for (size_t i = 0; i < count; i++)
+        globs[i] = indexed.ranked[i].rule->glob;
+    if (count)
+        indexed.set = globset_build(globs, count);
+    free(globs);
+    return indexed;
+}
+
+static int by_database(const void *left, const void *right)
+{
+    const struct db_rule *a = left;
+    const struct db_rule *b = right;
+
+    if (a->db != b->db)
+        return a->db < b->db ? -1 : 1;
+    return a->rule->index < b->rule->index ? -1 : 1;
+}
+
+static void index_databases(struct rules *rules)
+{
+    rules->dbs = must(calloc(rules->list.count + 1, sizeof(*rules->dbs)));
+    for (size_t i = 0; i < rules->list.count; i++) {
+        const struct rule *rule = &rules->list.rules[i];
+
+        if (!rule->glob.data)
+            rules->dbs[rules->db_count++] = (struct db_rule){rule->db, rule};
+    }
+    qsort(rules->dbs, rules->db_count, sizeof(*rules->dbs), by_database);
+}
+
+struct rules *rules_compile(const struct rule_text *text, struct error *error)
+{
+    struct rules *rules = must(calloc(1, sizeof(*rules)));
+
+    atomic_init(&rules->copies, 1);
+    if (rule_list_parse(&rules->list, text, error)) {
+        rules_free(rules);
+        return NULL;
+    }
+    for (size_t i = 0; i < rules->list.count; i++)
+        rules->kinds |= 1U << rules->list.rules[i].kind;
+    rules->owners = index_globs(&rules->list, false);
+    rules->costs = index_globs(&rules->list, true);
+    index_databases(rules);
+    return rules;
+}
+
+struct rules *rules_share(struct rules *rules)
+{
+    atomic_fetch_add(&rules->copies, 1);
+    return rules;
+}
+
+void rules_free(struct rules *rules)
+{
+    if (!rules || atomic_fetch_sub(&rules->copies, 1) > 1)
+        return;
+    globset_free(rules->owners.set);
+    globset_free(rules->costs.set);
+    free(rules->owners.ranked);
+    free(rules->costs.ranked);
+    free(rules->dbs);
+    rule_list_free(&rules->list);
+    free(rules);
+}
+
+size_t rules_count(const struct rules *rules)
+{
+    return rules->list.count;
+}
+
+const struct rule *rules_at(const struct rules *rules, size_t index)
+{
+    return &rules->list.rules[index];
+}
+
+bool rules_have(const struct rules *rules, enum rule_kind kind)
+{
+    return rules->kinds >> kind & 1;
+}
+
+static const struct rule *find_by_name(const struct glob_rules *globs, struct bytes name)
+{
+    size_t found = globs->set ? globset_first(globs->set, name) : GLOBSET_NONE;
+
+    return found == GLOBSET_NONE ? NULL : globs->ranked[found].rule;
+}
+
+static const struct rule *find_by_database(const struct rules *rules, int db)
+{
+    size_t low = 0;
+    size_t high = rules->db_count;
+
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+
+        if (rules->dbs[middle].db < db)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < rules->db_count && rules->dbs[low].db == db ? rules->dbs[low].rule : NULL;
+}
+
+const struct rule *rules_owner(const struct rules *rules, int db, struct bytes name)
+{
+    const struct rule *by_name = find_by_name(&rules->owners, name);
+    const struct rule *by_db = find_by_database(rules, db);
+
+    /* The list's order is the order of precedence between the settings. */
+    return !by_name || (by_db && by_db->index < by_name->index) ? by_db : by_name;
+}
+
+struct verdict rules_judge(const struct rules *rules, int db, struct bytes name)
+{
+    struct verdict verdict = {.cost = 1};
+
+    if (!rules->kinds)
+        return verdict;
+
+    const struct rule *owner = rules_owner(rules, db, name);
+    const struct rule *priced = find_by_name(&rules->costs, name);
+
+    if (owner && owner->kind == RULE_PROTECT)
+        verdict.protect = owner;
+    else
+        verdict.quota = owner;
+    if (priced)
+        verdict.cost = priced->cost;
+    return verdict;
+}
