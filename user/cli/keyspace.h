@@ -1,0 +1,26 @@
+/* Reading every key's row from one or more daemons, with progress on a terminal. */
+#pragma once
+
+#include "cli/cli.h"
+#include "report/heat_row.h"
+
+struct keyspace {
+    struct conn *conns[CLI_MAX_DAEMONS];
+    size_t count;
+    json_t *servers; /* for each daemon, its reply to HEATMAP START */
+    uint64_t expected, visited;
+    uint64_t rows, bytes; /* handed over so far */
+    uint64_t progress_due_ms;
+    bool progress_shown;
+};
+
+/* `db` is -1 and `match` null for all. Says what is wrong itself. Close it whatever it returns. */
+bool keyspace_open(struct keyspace *keyspace, const struct cli_args *args, int db,
+                   const char *match);
+void keyspace_close(struct keyspace *keyspace);
+
+/* Returns 0, or fills `error` to stop the reading. */
+typedef int keyspace_take(void *context, const struct heat_row *row, struct error *error);
+
+/* Hands each key to `take` once. Says what is wrong itself. */
+bool keyspace_read(struct keyspace *keyspace, keyspace_take *take, void *context);

@@ -1,0 +1,18 @@
+/*
+ * The names met lately, to drop those that SCAN repeats. It repeats a name only after the server's
+ * table has shrunk, and then from no further back than the factor by which it shrank. So a fixed
+ * window is enough, however many keys there are.
+ */
+#pragma once
+
+#include "base/bytes.h"
+
+/* At least this many names are remembered. */
+#define RECENT_NAMES (1 << 16)
+
+struct recent;
+
+struct recent *recent_open(void);
+void recent_close(struct recent *recent);
+/* Remembers the key, and returns whether it is new. */
+bool recent_add(struct recent *recent, int db, struct bytes name);
