@@ -21,18 +21,25 @@ struct server *conn_server(const struct conn *conn);
 /* Null while the connection is good. */
 const char *conn_failure(const struct conn *conn);
 void conn_fail(struct conn *conn, const char *format, ...) PRINTF_LIKE(2);
-/* How long a wait may pass without progress. The default is 5 s. */
+/* How long a wait may pass without progress. The default is 5 s; below 0 there is no limit. */
 void conn_set_timeout(struct conn *conn, int ms);
 
 /* Queue a command. Nothing is sent until a reply is wanted, or conn_flush(). */
 void conn_queue(struct conn *conn, size_t argc, const struct bytes *argv);
 /* With hiredis's formats: %s, %b, %d, %llu. */
 void conn_queuef(struct conn *conn, const char *format, ...);
-/* Queues a SELECT if `db` is not the current one. Its reply is consumed; an error is a failure. */
+/*
+ * Queues a SELECT if `db` is not the current one. Its reply is consumed; an error is a failure.
+ * A command that may write is not sent before that reply is in, so group writes by database.
+ */
 void conn_select(struct conn *conn, int db);
+/* Sends all that can be sent without handing out a reply. */
 void conn_flush(struct conn *conn);
 
 /* The next reply, which may be an error reply. It lasts until the next one is asked for. */
 const redisReply *conn_reply(struct conn *conn);
 /* conn_queuef() and conn_reply() in one. */
 const redisReply *conn_call(struct conn *conn, const char *format, ...);
+
+/* Whether `reply`, which may be null, is an error whose text has that start. */
+bool reply_is_error(const redisReply *reply, const char *start);

@@ -22,6 +22,9 @@ struct server {
     pid_t pid;
     uint64_t start_time; /* tells this process from a later one with its pid */
     int port;            /* 0 if it listens on a Unix socket only */
+    int main_port;       /* differs from `port` where that is a TLS port beside a plain one */
+    uint64_t network;    /* names its network namespace; 0 if that is ours */
+    char name[16];       /* of the process */
     char host[64];
     char socket[256]; /* as the server names it; empty if it has none */
     /* Names the server across restarts, fit for a file name: "6379" for an ordinary one. */
@@ -31,6 +34,9 @@ struct server {
 };
 
 int server_find(const struct target *target, struct server *server, struct error *error);
-/* Finds the process that now serves where `server` did, which may be the same one. */
+/*
+ * Finds the process that now serves where `server` did, which may be the same one. The id stays,
+ * and for a new process the own look-ups start at 0. A failure changes nothing. Waits.
+ */
 int server_find_again(struct server *server, struct error *error);
 bool server_is_running(const struct server *server);

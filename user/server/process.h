@@ -1,0 +1,35 @@
+/* What /proc says of a process, and the way into its namespaces. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#define PROCESS_NAME_SIZE 16
+
+struct process {
+    pid_t pid, parent;
+    uint64_t start_time;
+    bool forked; /* and has not called exec since */
+    bool thread; /* of another process */
+};
+
+/* False if there is no such process, or if it has ended and only awaits its parent. */
+bool process_read(pid_t pid, struct process *process);
+/* open() and fopen() of /proc/PID/`entry`. */
+int process_open(pid_t pid, const char *entry, int flags);
+FILE *process_fopen(pid_t pid, const char *entry);
+/* The start of /proc/PID/`entry` as one line. Empty if it cannot be read. */
+void process_text(pid_t pid, const char *entry, char *text, size_t size);
+/* Whether `entry`, such as "exe" or "ns/net", is the same file for both. */
+bool process_shares(pid_t one, pid_t other, const char *entry);
+/* Calls `visit` for each process until it returns false. */
+void process_each(bool (*visit)(pid_t pid, void *context), void *context);
+
+/* These return a descriptor, or a negative errno. */
+
+/* A non-blocking stream socket in the process's network namespace. */
+int process_socket(pid_t pid, int family);
+/* An O_PATH descriptor of the file that the process means by `path`. */
+int process_resolve(pid_t pid, const char *path);
