@@ -8,7 +8,7 @@ BUILD_DEPS += gcc libc6-dev pkg-config clang bpftool libbpf-dev libelf-dev zlib1
               libncurses-dev libcairo2-dev libcsv-dev
 DEMO_DEPS  += redis-server redis-tools
 TEST_DEPS  += libclang-rt-dev llvm libcmocka-dev python3-pytest python3-redis redis-sentinel \
-              openssl procps
+              openssl procps tmux prometheus
 LINT_DEPS  += git clang-format clang-tidy flake8 shellcheck libcmocka-dev
 
 .PHONY: deps deps-build deps-demo deps-test deps-lint test run-tests unit fuzz e2e \
@@ -64,7 +64,7 @@ $(SAN)/tests/fuzz/fuzz_%: $(SAN)/tests/fuzz/fuzz_%.o $(SAN_OBJECTS)
 LOAD_SOURCES := $(wildcard tests/bench/load/*.c)
 TOOLS += $(if $(LOAD_SOURCES),$(BUILD)/load)
 
-$(BUILD)/load: $(LOAD_SOURCES) $(wildcard tests/bench/load/*.h) user/base/util.c
+$(BUILD)/load: $(LOAD_SOURCES) $(wildcard tests/bench/load/*.h) user/base/util.c user/base/clock.c
 	@echo "  LINK  $@"
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(USER_FLAGS) $(CFLAGS) -o $@ $(filter %.c,$^) $(LIBS)
