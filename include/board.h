@@ -5,6 +5,7 @@
 #include "hash.h"
 #include "reuse.h"
 #include "table.h"
+#include "watch.h"
 
 #define BOARD_DATABASES 4096
 
@@ -29,11 +30,11 @@ struct board {
     __u32 census;      /* parity of the census under way */
     __u32 learning;    /* whether `reuse` is wanted */
     __u32 pad;
-    __u64 wake_at; /* the probe wakes the daemon when `modifications` reaches this */
+    __u64 wake_at; /* the probe wakes the daemon when `modifications` reaches this; 0: never */
 
     /* Written by whoever applies touches. */
     __u64 random;
-    __u64 lookups;  /* all that the server made, those that add no heat too */
+    __u64 lookups;  /* those that the server counts as a hit or a miss */
     __u64 accesses; /* TOUCH_READ and TOUCH_WRITE */
     __u64 modifications;
     __u64 displaced;     /* live slots given to other keys */
@@ -45,6 +46,7 @@ struct board {
     __u32 labels_given;
     __u32 label_delta[BOARD_DATABASES];
 
+    struct watch watch;
     struct reuse_counts reuse;
 };
 
@@ -67,6 +69,13 @@ SHARED_FN __u64 board_seed(const struct board *board)
 SHARED_FN __u32 board_label(const struct board *board, __u32 db)
 {
     return db < BOARD_DATABASES ? db ^ board->label_delta[db] : db;
+}
+
+/* Each value of `wake_at` wakes the daemon once. */
+SHARED_FN bool board_wake_due(const struct board *board, __u64 last_woken_at)
+{
+    return board->wake_at && board->wake_at != last_woken_at &&
+           board->modifications >= board->wake_at;
 }
 
 /* A database was emptied; -1 is all of them. */

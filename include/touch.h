@@ -4,15 +4,14 @@
 
 #include "board.h"
 
-/* Finds or makes the key's slot. A name that may not exist never displaces a live key. */
-SHARED_FN struct slot *touch_slot(struct board *board, struct table_page *page, __u32 tag,
-                                  enum touch kind, const __u64 *name_start, __u64 now_ms)
+/* Makes a slot for a key without one. A name that may not exist never displaces a live key. */
+SHARED_FN struct slot *touch_new_slot(struct board *board, struct table_page *page, __u32 tag,
+                                      enum touch kind, const __u64 *name_start, __u64 now_ms)
 {
-    struct slot *slot = page_find(page, tag);
-
-    if (slot || kind == TOUCH_DELETE)
-        return slot;
-    slot = page_vacancy(page, tag, kind == TOUCH_MODIFY ? SLOT_LIVE : SLOT_UNPROVEN, now_ms);
+    if (kind == TOUCH_DELETE)
+        return 0;
+    struct slot *slot =
+        page_vacancy(page, tag, kind == TOUCH_MODIFY ? SLOT_LIVE : SLOT_UNPROVEN, now_ms);
     if (!slot)
         return 0;
     board->displaced += slot->state == SLOT_LIVE;
@@ -23,6 +22,14 @@ SHARED_FN struct slot *touch_slot(struct board *board, struct table_page *page, 
         .reuse = reuse_first(name_start),
     };
     return slot;
+}
+
+SHARED_FN struct slot *touch_slot(struct board *board, struct table_page *page, __u32 tag,
+                                  enum touch kind, const __u64 *name_start, __u64 now_ms)
+{
+    struct slot *slot = page_find(page, tag);
+
+    return slot ? slot : touch_new_slot(board, page, tag, kind, name_start, now_ms);
 }
 
 SHARED_FN void touch_access(struct board *board, struct slot *slot, enum touch kind, __u64 now_ms,

@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The function probe: uprobes where the server looks a key up and where it announces a change.
+ *
+ * The announcement does not say whether the key was written or deleted. But a command looks a key
+ * up before it writes it, while DEL, expiry and eviction do not, so the last few look-ups tell.
+ * In doubt the key is taken to be written, which at worst keeps a dead key's slot for a while.
+ */
+#pragma once
+
+#include "key.h"
+
+#define RECENT_LOOKUPS 8
+/* How long after a look-up for writing, and after anything else, a change can be its doing. */
+#define WRITE_LASTS_MS 5000
+#define OTHER_LASTS_MS 10
+
+struct {
+    struct {
+        __u64 hash, until_ms;
+    } recent[RECENT_LOOKUPS];
+    __u32 next;
+    __u32 writing; /* Redis 6: the coming look-up is for a write */
+    struct name_record record;
+    char name[NAME_BYTES_MAX];
+} scratch SEC(".data.scratch");
+
+CHECKED_ONCE int send_name(__u32 kind, __u64 now_ms, __u32 weight)
+{
+    __u64 size = key.length < NAME_BYTES_MAX ? key.length : NAME_BYTES_MAX;
+
+    scratch.record.hash = key.hash;
+    scratch.record.now_ms = now_ms;
+    scratch.record.kind = kind;
+    scratch.record.db = key.db;
+    scratch.record.weight = weight;
+    scratch.record.length = key.length;
+    asm volatile("" : "+r"(size));
+    if (size > NAME_BYTES_MAX || read_user(scratch.name, size, key.address) ||
+        bpf_ringbuf_output(&names, &scratch.record, sizeof(scratch.record) + size,
+                           BPF_RB_NO_WAKEUP))
+        board.dropped_names++;
+    if ((bell.asleep && board.tap.changes && kind >= TOUCH_MODIFY) ||
+        bpf_ringbuf_query(&names, BPF_RB_AVAIL_DATA) > NAMES_RING_BYTES / 4)
+        ring_bell();
+    return 0;
+}
+
+SHARED_FN struct table_page *key_page(void)
+{
+    __u32 active = *(volatile __u32 *)&board.active & 1;
+    struct table_shape shape = board.shapes[active];
+    void *table = bpf_map_lookup_elem(&tables, &active);
+    __u32 index = table_page_index(shape, table_stripe(shape, key.hash), table_tag(key.hash));
+
+    return table ? bpf_map_lookup_elem(table, &index) : 0;
+}
+
+/* The two halves of a touch pass a slot by its number; PAGE_SLOTS is none. */
+CHECKED_ONCE int claim_slot(struct table_page *page, __u32 kind, __u64 now_ms)
+{
+    if (!page)
+        return PAGE_SLOTS;
+    __u32 tag = table_tag(key.hash);
+    struct slot *slot = page_find(page, tag);
+
+    if (slot) {
+        scratch.record.before = *slot;
+    } else {
+        scratch.record.before = (struct slot){0};
+        slot = touch_new_slot(&board, page, tag, kind, key.start, now_ms);
+    }
+    return slot ? (int)(slot - page->slots) : PAGE_SLOTS;
+}
+
+CHECKED_ONCE int update_slot(struct table_page *page, __u64 index, __u32 kind, __u64 now_ms)
+{
+    struct slot *slot = page && index < PAGE_SLOTS ? &page->slots[index] : 0;
+
+    watch_touch(&board.watch, table_tag(key.hash), slot, kind);
+    touch_apply(&board, slot, kind, now_ms);
+    return 0;
+}
+
+CHECKED_ONCE int apply_touch(__u32 kind, __u64 now_ms)
+{
+    struct table_page *page = key_page();
+
+    if (!page) {
+        board.dropped++;
+        return 0;
+    }
+    update_slot(page, claim_slot(page, kind, now_ms), kind, now_ms);
+
+    __u32 weight = touch_weight(&board);
+    if (touch_tapped(&board, key.hash, kind, weight))
+        send_name(kind, now_ms, weight);
+    return 0;
+}
+
+CHECKED_ONCE int watch_for_canary(__u64 db_address, __u64 object, __u32 flags)
+{
+    key.db_address = 0;
+    scratch.writing = 0;
+    if (!locate_key(object) || !hash_name(0, 0) || (key.start[0] & MARKER_MASK) != witness.marker)
+        return 0;
+    struct sighting *sighting = &witness.sightings[(key.start[0] >> 56) % CANARIES];
+
+    witness.tgid = bpf_get_current_pid_tgid() >> 32;
+    sighting->hash = key.hash;
+    sighting->flags = flags;
+    sighting->count++;
+    for (__u64 word = 0; word < DB_WORDS; word++)
+        read_user(&sighting->db_words[word], 4, db_address + 4 * word);
+    return 0;
+}
+
+SEC("uprobe")
+int on_lookup(struct pt_regs *call)
+{
+    __u64 db_address = PT_REGS_PARM1(call), object = PT_REGS_PARM2(call);
+    __u32 flags = PT_REGS_PARM3(call);
+
+    if (witness.marker) {
+        watch_for_canary(db_address, object, flags);
+        return 0;
+    }
+    flags |= scratch.writing;
+    scratch.writing = 0;
+    board.lookups += !(flags & (LOOKUP_WRITE | LOOKUP_NOSTATS));
+    if ((flags & (LOOKUP_NOTOUCH | LOOKUP_WRITE)) == LOOKUP_NOTOUCH ||
+        !read_key(db_address, object))
+        return 0;
+
+    __u64 now_ms = board_now_ms();
+    __u32 place = scratch.next++ % RECENT_LOOKUPS;
+
+    scratch.recent[place].hash = key.hash;
+    scratch.recent[place].until_ms =
+        now_ms + (flags & LOOKUP_WRITE ? WRITE_LASTS_MS : OTHER_LASTS_MS);
+    if (!(flags & LOOKUP_NOTOUCH))
+        apply_touch(flags & LOOKUP_WRITE ? TOUCH_WRITE : TOUCH_READ, now_ms);
+    return 0;
+}
+
+SEC("uprobe")
+int on_write_lookup(void *context)
+{
+    (void)context;
+    scratch.writing = LOOKUP_WRITE;
+    return 0;
+}
+
+CHECKED_ONCE int was_looked_up(__u64 now_ms)
+{
+    bool found = false;
+
+    for (int place = 0; place < RECENT_LOOKUPS; place++) {
+        if (scratch.recent[place].hash != key.hash || scratch.recent[place].until_ms < now_ms)
+            continue;
+        /* One command can announce a key twice: when it finds it expired, and when it sets it. */
+        scratch.recent[place].until_ms = now_ms + OTHER_LASTS_MS;
+        found = true;
+    }
+    return found;
+}
+
+SEC("uprobe")
+int on_change(struct pt_regs *call)
+{
+    key_changes++;
+    if (!read_key(PT_REGS_PARM1(call), PT_REGS_PARM2(call)))
+        return 0;
+
+    __u64 now_ms = board_now_ms();
+
+    apply_touch(was_looked_up(now_ms) ? TOUCH_MODIFY : TOUCH_DELETE, now_ms);
+    if (board_wake_due(&board, bell.rung_at)) {
+        bell.rung_at = board.wake_at;
+        ring_bell();
+    }
+    return 0;
+}
+
+/* DEL or UNLINK begins, so no earlier look-up explains the changes that follow. */
+SEC("uprobe")
+int on_delete(void *context)
+{
+    (void)context;
+    __builtin_memset(scratch.recent, 0, sizeof(scratch.recent));
+    return 0;
+}

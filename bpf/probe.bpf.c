@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* All of keyheat's BPF programs. They find keys and count touches, and decide nothing. */
+#include "function.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+SEC("uprobe")
+int on_flush(struct pt_regs *call)
+{
+    key.db_address = 0;
+    board_flush(&board, PT_REGS_PARM1(call));
+    return 0;
+}
+
+SEC("uprobe")
+int on_swap(struct pt_regs *call)
+{
+    __u32 a = PT_REGS_PARM1(call), b = PT_REGS_PARM2(call);
+
+    key.db_address = 0;
+    /* The server has yet to check the two numbers. */
+    if (a < layout.databases && b < layout.databases)
+        board_swap(&board, a, b);
+    return 0;
+}
