@@ -5,6 +5,7 @@
 
 #include "base/registry.h"
 #include "server/conn.h"
+#include "settings/settings.h"
 
 enum exit_status {
     EXIT_DONE,
@@ -43,6 +44,8 @@ struct cli_command {
 
 /* The last value given, or null. A switch that was given has the value "". */
 const char *cli_value(const struct cli_args *args, const char *name);
+/* Each value of an option that may be repeated; null past the last one. */
+const char *cli_value_at(const struct cli_args *args, const char *name, size_t index);
 /* Leaves `value` alone if the option is absent. If it is bad, says so and returns false. */
 bool cli_integer(const struct cli_args *args, const char *name, long long min, long long max,
                  long long *value);
@@ -50,6 +53,8 @@ bool cli_integer(const struct cli_args *args, const char *name, long long min, l
 const char *cli_operand(const struct cli_args *args, size_t index);
 /* From the TAKES_TARGET options, REDISCLI_AUTH and --pass-file. Says what is wrong itself. */
 enum exit_status cli_target(const struct cli_args *args, struct target *target);
+/* Applies --config and then the TAKES_SETTINGS flags to initialised `settings`. Likewise. */
+enum exit_status cli_settings(const struct cli_args *args, struct settings *settings);
 
 /* Each prints one line on standard error, and returns its status. */
 enum exit_status cli_failed(const char *format, ...) PRINTF_LIKE(1);
@@ -57,6 +62,8 @@ enum exit_status cli_usage(const struct cli_args *args, const char *format, ...)
 
 #define CLI_MAX_DAEMONS 64
 
+/* The sockets of the daemons meant: each --control, or the only one there is. 0 after a failure. */
+size_t cli_control_paths(const struct cli_args *args, const char *paths[CLI_MAX_DAEMONS]);
 /* Connects to the one daemon meant. Says what is wrong itself, and returns null. */
 struct conn *cli_connect(const struct cli_args *args);
 /* The same for each --control. Returns how many, or 0. */

@@ -1,0 +1,145 @@
+/* A command's side of the control socket. */
+#include <errno.h>
+#include <glob.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+#include "daemon/control.h"
+#include "daemon/listener.h"
+
+/* A socket left by a killed daemon does not count. */
+static bool find_only_daemon(const char **path)
+{
+    static char only[PATH_MAX];
+    sds served = must(sdsempty());
+    glob_t found = {0};
+    size_t count = 0;
+    bool denied = access(CONTROL_DIRECTORY, R_OK | X_OK) && errno == EACCES;
+
+    glob(CONTROL_DIRECTORY "/*.sock", 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        int code = listener_knock(found.gl_pathv[i]);
+
+        denied |= code == -EACCES;
+        if (code)
+            continue;
+        snprintf(only, sizeof(only), "%s", found.gl_pathv[i]);
+        served = must(sdscatfmt(served, count++ ? ", %s" : "%s", only));
+    }
+    if (count > 1)
+        cli_failed("%zu daemons are running; choose with --control: %s", count, served);
+    else if (!count && denied)
+        cli_failed("only root may talk to the daemons in " CONTROL_DIRECTORY "; use sudo");
+    else if (!count)
+        cli_failed("no daemon is running in " CONTROL_DIRECTORY
+                   "; start one with `keyheat attach`, "
+                   "or name its socket with --control");
+    globfree(&found);
+    sdsfree(served);
+    *path = only;
+    return count == 1;
+}
+
+static bool same_file(const char *a, const char *b)
+{
+    struct stat first;
+    struct stat second;
+
+    return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+size_t cli_control_paths(const struct cli_args *args, const char *paths[CLI_MAX_DAEMONS])
+{
+    size_t count = 0;
+
+    if (cli_value_at(args, "control", CLI_MAX_DAEMONS)) {
+        cli_usage(args, "at most %d --control sockets can be merged", CLI_MAX_DAEMONS);
+        return 0;
+    }
+    for (size_t i = 0; cli_value_at(args, "control", i); i++) {
+        const char *path = cli_value_at(args, "control", i);
+        bool repeated = false; /* its figures would count twice */
+
+        for (size_t earlier = 0; earlier < count; earlier++)
+            repeated |= same_file(path, paths[earlier]);
+        if (!repeated)
+            paths[count++] = path;
+    }
+    return count ?: find_only_daemon(&paths[0]);
+}
+
+static struct conn *connect_to(const char *path)
+{
+    struct error error;
+    struct conn *conn = conn_open_unix(path, &error);
+
+    if (conn)
+        return conn;
+    int code = listener_knock(path);
+    if (code == -EACCES)
+        cli_failed("only the daemon's user may use %s; use sudo", path);
+    else if (code == -ENOENT || code == -ECONNREFUSED)
+        cli_failed("no daemon is running at %s; start one with `keyheat attach`", path);
+    else
+        cli_failed("%s", error.text);
+    return NULL;
+}
+
+size_t cli_connect_all(const struct cli_args *args, struct conn *conns[CLI_MAX_DAEMONS])
+{
+    const char *paths[CLI_MAX_DAEMONS];
+    size_t count = cli_control_paths(args, paths);
+
+    for (size_t i = 0; i < count; i++) {
+        conns[i] = connect_to(paths[i]);
+        if (conns[i])
+            continue;
+        while (i-- > 0)
+            conn_close(conns[i]);
+        return 0;
+    }
+    return count;
+}
+
+struct conn *cli_connect(const struct cli_args *args)
+{
+    struct conn *conns[CLI_MAX_DAEMONS];
+
+    if (cli_value_at(args, "control", 1)) {
+        cli_usage(args, "this command takes one --control");
+        return NULL;
+    }
+    return cli_connect_all(args, conns) ? conns[0] : NULL;
+}
+
+const redisReply *cli_reply(struct conn *conn)
+{
+    const redisReply *reply = conn_reply(conn);
+
+    if (!reply)
+        cli_failed("no answer from the daemon: %s; see its log", conn_failure(conn));
+    else if (reply->type == REDIS_REPLY_ERROR)
+        cli_failed("%s", reply->str + (strncmp(reply->str, "ERR ", 4) ? 0 : 4));
+    return reply && reply->type != REDIS_REPLY_ERROR ? reply : NULL;
+}
+
+json_t *cli_reply_json(struct conn *conn)
+{
+    const redisReply *reply = cli_reply(conn);
+    json_t *value = NULL;
+
+    if (reply && reply->type == REDIS_REPLY_STRING)
+        value = json_loadb(reply->str, reply->len, JSON_DECODE_ANY, NULL);
+    if (reply && !value)
+        cli_failed("the answer is not a keyheat daemon's; check --control");
+    return value;
+}
+
+void cli_print_json(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(CONTROL_REAL_DIGITS));
+    putchar('\n');
+}

@@ -1,0 +1,182 @@
+/*
+ * CONFIG REWRITE. Only the lines of settings that differ from the file change. In a file that the
+ * server reads too, what the server would refuse goes behind DIRECTIVE_MARK.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "settings/config_file.h"
+#include "settings/directive.h"
+
+struct change {
+    sds lines;   /* null: the file is right as it is. Empty once they are written. */
+    bool marked; /* the server's own line for the setting stays */
+    bool at_end; /* must follow lines that stay */
+};
+
+static sds append_line(sds out, const struct setting *setting, struct bytes value, bool marked,
+                       const char *newline)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyz0123456789-_./:";
+
+    out = must(sdscatfmt(out, "%s%s ", marked ? DIRECTIVE_MARK " " : "", setting->name));
+    if (value.len && strspn(value.data, plain) == value.len)
+        out = must(sdscat(out, value.data));
+    else
+        out = must(sdscatrepr(out, value.data, value.len));
+    return must(sdscat(out, newline));
+}
+
+/* As Redis writes sizes: in the largest unit that divides them. */
+static sds with_unit(sds digits, uint64_t bytes)
+{
+    static const char *const units[] = {"", "kb", "mb", "gb"};
+    size_t unit = 0;
+
+    for (; bytes && bytes % 1024 == 0 && unit + 1 < COUNT_OF(units); unit++)
+        bytes /= 1024;
+    sdsclear(digits);
+    return must(sdscatfmt(digits, "%U%s", (unsigned long long)bytes, units[unit]));
+}
+
+static struct change plan(const struct setting *setting, const struct settings *wanted,
+                          const struct settings *filed, const struct config_survey *survey,
+                          const char *newline)
+{
+    sds value = setting_append(must(sdsempty()), setting, wanted);
+    sds old = setting_append(must(sdsempty()), setting, filed);
+    bool included = survey->included[setting - setting_table];
+    struct change change = {0};
+
+    /* Writing a mirrored value would turn a daemon that observes into one that governs. */
+    if (!setting_is_mirrored(setting, wanted) &&
+        (setting_is_mirrored(setting, filed) || sdscmp(value, old) != 0)) {
+        change.marked = survey->shared && !setting_suits_server(setting, wanted);
+        change.at_end = included || change.marked;
+        change.lines = must(sdsempty());
+        if (setting->offset == offsetof(struct settings, maxmemory))
+            value = with_unit(value, wanted->maxmemory);
+        if (included && setting_is_list(setting))
+            change.lines = append_line(change.lines, setting, bytes_of(""), change.marked, newline);
+        change.lines = append_line(change.lines, setting, bytes_of(value), change.marked, newline);
+    }
+    sdsfree(value);
+    sdsfree(old);
+    return change;
+}
+
+static sds flush(sds out, struct change *change)
+{
+    out = must(sdscatsds(out, change->lines));
+    sdsclear(change->lines);
+    return out;
+}
+
+static sds copy_line(sds out, struct bytes line, struct change changes[SETTING_COUNT])
+{
+    struct directive directive;
+    struct error unused; /* the text has loaded */
+
+    directive_parse(line, &directive, &unused);
+    sdsfree(directive.value);
+
+    const struct setting *setting = directive.setting;
+    struct change *change = setting ? &changes[setting - setting_table] : NULL;
+    if (!change || !change->lines ||
+        (change->marked && !directive.marked && setting_is_servers(setting)))
+        return must(sdscatlen(out, line.data, line.len));
+    return change->at_end ? out : flush(out, change);
+}
+
+static sds edit(struct bytes text, struct change changes[SETTING_COUNT], const char *newline)
+{
+    struct bytes rest = config_body(text);
+    size_t start = text.len - rest.len;
+    sds out = must(sdsnewlen(text.data, start));
+
+    while (rest.len)
+        out = copy_line(out, config_take_line(&rest), changes);
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        if (!changes[i].lines || !sdslen(changes[i].lines))
+            continue;
+        if (sdslen(out) > start && out[sdslen(out) - 1] != '\n')
+            out = must(sdscat(out, newline));
+        out = flush(out, &changes[i]);
+    }
+    return out;
+}
+
+sds config_rewritten(const struct settings *settings, const char *path, struct bytes text,
+                     struct error *error)
+{
+    const char *newline = memmem(text.data, text.len, "\r\n", 2) ? "\r\n" : "\n";
+    struct change changes[SETTING_COUNT];
+    struct config_survey survey;
+    struct settings filed;
+    sds out = NULL;
+
+    settings_init(&filed);
+    if (!config_load_text(&filed, path, text, &survey, error)) {
+        for (size_t i = 0; i < SETTING_COUNT; i++)
+            changes[i] = plan(&setting_table[i], settings, &filed, &survey, newline);
+        out = edit(text, changes, newline);
+        for (size_t i = 0; i < SETTING_COUNT; i++)
+            sdsfree(changes[i].lines);
+    }
+    settings_free(&filed);
+    return out;
+}
+
+/* Closes `fd`. A redis.conf may hold passwords, and must stay readable to the server alone. */
+static bool fill(int fd, sds text, const struct stat *old)
+{
+    FILE *file = must(fdopen(fd, "w"));
+    bool done = fwrite(text, 1, sdslen(text), file) == sdslen(text) && !fflush(file) &&
+                !fchown(fd, (uid_t)-1, old->st_gid) && !fchmod(fd, old->st_mode & ACCESSPERMS) &&
+                !fchown(fd, old->st_uid, (gid_t)-1) && !fsync(fd);
+
+    return !fclose(file) && done;
+}
+
+static int replace(const char *path, sds text, const struct stat *old, struct error *error)
+{
+    sds temporary = must(sdscatfmt(sdsempty(), "%s.XXXXXX", path));
+    int fd = mkostemp(temporary, O_CLOEXEC);
+    int code = 0;
+
+    if (fd < 0 || !fill(fd, text, old) || rename(temporary, path)) {
+        code = fail(error, errno, "can't replace '%s': %m; it is unchanged", path);
+        if (fd >= 0)
+            unlink(temporary);
+    }
+    sdsfree(temporary);
+    return code;
+}
+
+int config_rewrite(const struct settings *settings, const char *path, struct error *error)
+{
+    /* Like Redis, this writes a file anew if it has been deleted. */
+    struct stat old = {.st_mode = S_IFREG | 0644, .st_uid = geteuid(), .st_gid = getegid()};
+    bool gone = stat(path, &old) && errno == ENOENT;
+
+    if (!S_ISREG(old.st_mode))
+        return fail(error, EINVAL, "'%s' is not a regular file", path);
+
+    sds before = gone ? must(sdsempty()) : config_read(path, error);
+    if (!before)
+        return -EIO;
+    sds after = config_rewritten(settings, path, (struct bytes){before, sdslen(before)}, error);
+    char *target = realpath(path, NULL); /* a symbolic link stays one */
+    int code = after ? 0 : -EINVAL;
+
+    if (after && (gone || sdscmp(before, after) != 0))
+        code = replace(target ?: path, after, &old, error);
+    free(target);
+    sdsfree(before);
+    sdsfree(after);
+    return code;
+}
