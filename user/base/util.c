@@ -11,3 +11,8 @@ void *must(void *allocated)
     }
     return allocated;
 }
+
+int compare_doubles(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}

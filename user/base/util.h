@@ -6,7 +6,11 @@
 
 #define COUNT_OF(array)       (sizeof(array) / sizeof((array)[0]))
 #define CLAMP(value, low, up) MIN(MAX(value, low), up)
+#define LESS(a, b)            ((a) > (b) ? (a) - (b) : 0) /* subtraction that stops at 0 */
 #define PRINTF_LIKE(at)       __attribute__((format(printf, at, (at) + 1)))
 
 /* Ends the process if an allocation failed: must(calloc(1, size)). */
 void *must(void *allocated) __attribute__((returns_nonnull));
+
+/* For qsort(). */
+int compare_doubles(const void *a, const void *b);

@@ -4,8 +4,7 @@
 #include <jansson.h>
 
 #include "base/registry.h"
-#include "evict/eviction.h"
-#include "settings/settings.h"
+#include "evict/scene.h"
 
 struct daemon {
     struct settings settings;
@@ -15,7 +14,8 @@ struct daemon {
     struct heat *heat;       /* the same for the daemon's life */
     struct probe *probe;     /* null while disconnected */
     const struct reuse_model *model;
-    bool stopping; /* every thread's loop ends when this is set */
+    struct scene scene; /* the above, as the parts that evict see them */
+    bool stopping;      /* every thread's loop ends when this is set */
     struct daemon_core *core;
 };
 
@@ -39,6 +39,7 @@ struct service {
     void (*hangup)(void *state); /* SIGHUP */
 };
 
+REGISTRY_DECLARE(services, struct service);
 #define SERVICE(entry) REGISTER(services, struct service, entry)
 
 struct daemon_options {

@@ -226,6 +226,9 @@ struct slot *heat_confirm(struct heat *heat, uint64_t hash, struct bytes name, u
         slot = touch_slot(heat->board, page, table_tag(hash), TOUCH_READ, start, now_ms);
         if (!slot)
             return NULL;
+        /* The key had a slot and lost it, so it may be hot: it must not look like the coldest. */
+        if (heat->board->census_done)
+            slot->accessed = stamp_now(now_ms);
     }
     /* Needless stores could undo what the probe is writing at this moment. */
     if (slot->state != SLOT_LIVE)
@@ -288,4 +291,22 @@ bool heat_migrate(struct heat *heat, size_t pages, uint64_t now_ms)
 struct table_page *heat_page(struct heat *heat, size_t index)
 {
     return &heat->now.pages[index];
+}
+
+static size_t count_live(const struct table *table)
+{
+    size_t pages = page_count(table);
+    size_t step = (pages / 2048) | 1; /* odd, so as not to fall in step with the stripes */
+    size_t visited = 0;
+    size_t live = 0;
+
+    for (size_t page = 0; page < pages; page += step, visited++)
+        for (size_t i = 0; i < PAGE_SLOTS; i++)
+            live += table->pages[page].slots[i].state == SLOT_LIVE;
+    return visited ? live * pages / visited : 0;
+}
+
+size_t heat_live(const struct heat *heat)
+{
+    return count_live(&heat->now) + count_live(&heat->old);
 }

@@ -12,16 +12,18 @@ struct server_info {
     char version[32];
     char run_id[48];
     bool valkey, cluster, replica, loading, failing_over;
-    uint64_t arch_bits;
+    uint64_t arch_bits, clients;
     uint64_t used_memory, not_counted, maxmemory;
     char policy[32];
     uint64_t client_memory, lazyfree_pending, startup_memory, backlog_memory, overhead_memory;
+    uint64_t rehashing_memory; /* an outgrown table that is about to be freed */
+    uint64_t raw_hits, raw_misses;
     uint64_t hits, misses; /* less keyheat's own */
     uint64_t lookups;      /* hits and misses as the server counts them */
     uint64_t commands, expired_keys, evicted_keys, input_bytes, output_bytes;
     uint64_t keys, expires; /* over all databases */
     struct db_info *dbs;    /* those that hold keys, in order */
-    size_t db_count;
+    size_t db_count, db_room;
 };
 
 /* Sections as in INFO; null is the default set. */
@@ -29,3 +31,23 @@ void info_queue(struct conn *conn, const char *section);
 /* Reads that reply into `info`, which starts as zeros. Fields of other sections stay. */
 bool info_read(struct conn *conn, struct server_info *info);
 void info_free(struct server_info *info);
+void info_parse(struct server_info *info, const char *text);
+
+/* Null if the database is empty. */
+const struct db_info *info_database(const struct server_info *info, int db);
+
+/* What the server holds against its limit. */
+static inline uint64_t info_used(const struct server_info *info)
+{
+    return LESS(info->used_memory, info->not_counted);
+}
+
+static inline bool info_keeps_lfu(const struct server_info *info)
+{
+    return strstr(info->policy, "lfu");
+}
+
+/* INFO's figure for client buffers is up to a second old; CLIENT LIST is current. */
+void info_queue_clients(struct conn *conn);
+/* Bytes of replies that clients have not read, or -1 if the server will not say. */
+int64_t info_read_unread_replies(struct conn *conn);

@@ -11,6 +11,11 @@ static inline struct bytes reply_bytes(const redisReply *reply)
     return (struct bytes){reply->str, reply->len};
 }
 
+/* Whether `reply` has this type. If not, the connection fails with what the server said. */
+bool reply_expect(struct conn *conn, const redisReply *reply, int type, const char *command);
+/* Whether it is an error that only means that this cluster node does not serve the key now. */
+bool reply_is_redirect(const redisReply *reply);
+
 /* `match` may be null. */
 void keys_queue_scan(struct conn *conn, int db, uint64_t cursor, size_t count,
                      const struct bytes *match);
@@ -29,3 +34,6 @@ int64_t keys_read_ttl(struct conn *conn);
 void keys_queue_history(struct conn *conn, int db, struct bytes name, bool lfu);
 /* -1 if the server keeps the other one. */
 int64_t keys_read_history(struct conn *conn);
+
+/* Notes a look-up of ours, which the server has counted as a hit or a miss. */
+void keys_count_lookup(struct conn *conn, bool found);

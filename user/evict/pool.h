@@ -1,0 +1,44 @@
+/* Scored candidates, lowest score first. When it is full, the least promising are dropped. */
+#pragma once
+
+#include "base/hashset.h"
+#include "policy/policy.h"
+
+struct candidate {
+    struct policy_key key;
+    double score;
+    uint64_t hash;
+    int db;
+    uint32_t len;
+    char name[];
+};
+
+struct candidate *candidate_new(int db, struct bytes name, uint64_t hash);
+
+static inline struct bytes candidate_name(const struct candidate *candidate)
+{
+    return (struct bytes){candidate->name, candidate->len};
+}
+
+/* Starts as zeros, but for `capacity`. */
+struct pool {
+    size_t capacity;
+    size_t count, room, name_bytes;
+    struct pool_entry *heap;
+    struct hashset members;
+};
+
+/* Takes the candidate, and frees it if its key is there already. */
+void pool_add(struct pool *pool, struct candidate *candidate);
+bool pool_has(const struct pool *pool, uint64_t hash);
+/* Infinite if the pool is empty. */
+double pool_lowest(const struct pool *pool);
+/* How many score at most `ceiling`, counting no further than `enough`. */
+size_t pool_count_up_to(const struct pool *pool, double ceiling, size_t enough);
+/* The caller frees the candidate, or adds it again. Null if the pool is empty. */
+struct candidate *pool_take(struct pool *pool);
+/* `keep` may change a candidate's score. */
+void pool_filter(struct pool *pool, bool (*keep)(void *context, struct candidate *candidate),
+                 void *context);
+/* Empties the pool and frees its memory. */
+void pool_clear(struct pool *pool);

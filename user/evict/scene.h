@@ -1,0 +1,34 @@
+/* What the parts that evict share: the settings, the server's state, the heat and the totals. */
+#pragma once
+
+#include "evict/eviction.h"
+#include "settings/settings.h"
+
+struct scene {
+    struct settings *settings;
+    struct server_info *info;
+    struct heat *heat;
+    struct probe *const *probe;
+    const struct reuse_model *const *model;
+    void (*on_eviction)(void *context, const struct eviction *eviction);
+    void *context;
+
+    uint64_t watching_since_ms; /* a key with no heat has been idle since before this */
+    uint64_t salt;
+    uint64_t settings_version; /* rises with every change */
+    const char *obstacle;      /* why the governor finds deleting unsafe; null if it does not */
+    bool announce_keyspace, announce_keyevent; /* the server would publish its evictions */
+
+    /* Batches of deletes under way, by the parity of the settings that they were chosen under. */
+    unsigned deleting[2];
+    uint64_t evicted_keys, evicted_bytes, dry_run_keys;
+};
+
+/* Whether the operator has named a limit, a policy or a rule. */
+bool settings_govern(const struct settings *settings);
+
+/* Null if keys may be evicted now, or chosen in a dry run; else why not, in words. */
+const char *scene_forbids(const struct scene *scene);
+struct policy_context scene_policy_context(const struct scene *scene);
+/* Changes whenever candidates chosen earlier must be dropped. */
+uint64_t scene_generation(const struct scene *scene);

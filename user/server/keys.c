@@ -1,0 +1,112 @@
+#include "server/keys.h"
+
+#include <stdlib.h>
+
+bool reply_expect(struct conn *conn, const redisReply *reply, int type, const char *command)
+{
+    if (reply && reply->type == REDIS_REPLY_ERROR)
+        conn_fail(conn, "the server refused %s: %s", command, reply->str);
+    else if (reply && reply->type != type)
+        conn_fail(conn, "the server's reply to %s has an unexpected form", command);
+    return reply && reply->type == type;
+}
+
+bool reply_is_redirect(const redisReply *reply)
+{
+    static const char *const codes[] = {"MOVED ", "ASK ", "TRYAGAIN ", "CLUSTERDOWN "};
+
+    for (size_t i = 0; reply && reply->type == REDIS_REPLY_ERROR && i < COUNT_OF(codes); i++)
+        if (!strncmp(reply->str, codes[i], strlen(codes[i])))
+            return true;
+    return false;
+}
+
+void keys_queue_scan(struct conn *conn, int db, uint64_t cursor, size_t count,
+                     const struct bytes *match)
+{
+    unsigned long long from = cursor;
+    unsigned long long most = count;
+
+    conn_select(conn, db);
+    if (match)
+        conn_queuef(conn, "SCAN %llu COUNT %llu MATCH %b", from, most, match->data, match->len);
+    else
+        conn_queuef(conn, "SCAN %llu COUNT %llu", from, most);
+}
+
+const redisReply *keys_read_scan(struct conn *conn, uint64_t *cursor)
+{
+    const redisReply *reply = conn_reply(conn);
+
+    if (!reply_expect(conn, reply, REDIS_REPLY_ARRAY, "SCAN"))
+        return NULL;
+    if (reply->elements != 2 || reply->element[0]->type != REDIS_REPLY_STRING ||
+        reply->element[1]->type != REDIS_REPLY_ARRAY) {
+        conn_fail(conn, "the server's reply to SCAN has an unexpected form");
+        return NULL;
+    }
+    *cursor = strtoull(reply->element[0]->str, NULL, 10);
+    return reply->element[1];
+}
+
+static int64_t integer_or_missing(struct conn *conn, const redisReply *reply, const char *command)
+{
+    if (!reply || reply->type == REDIS_REPLY_NIL || reply_is_redirect(reply))
+        return KEY_MISSING;
+    return reply_expect(conn, reply, REDIS_REPLY_INTEGER, command) ? reply->integer : KEY_MISSING;
+}
+
+void keys_count_lookup(struct conn *conn, bool found)
+{
+    conn_server(conn)->own_hits += found;
+    conn_server(conn)->own_misses += !found;
+}
+
+void keys_queue_size(struct conn *conn, int db, struct bytes name)
+{
+    conn_select(conn, db);
+    conn_queue(conn, 3, (struct bytes[]){bytes_of("MEMORY"), bytes_of("USAGE"), name});
+}
+
+int64_t keys_read_size(struct conn *conn)
+{
+    return integer_or_missing(conn, conn_reply(conn), "MEMORY USAGE");
+}
+
+void keys_queue_ttl(struct conn *conn, int db, struct bytes name)
+{
+    conn_select(conn, db);
+    conn_queue(conn, 2, (struct bytes[]){bytes_of("PTTL"), name});
+}
+
+int64_t keys_read_ttl(struct conn *conn)
+{
+    const redisReply *reply = conn_reply(conn);
+
+    if (reply && reply->type == REDIS_REPLY_INTEGER)
+        keys_count_lookup(conn, reply->integer != KEY_MISSING);
+    return integer_or_missing(conn, reply, "PTTL");
+}
+
+void keys_queue_history(struct conn *conn, int db, struct bytes name, bool lfu)
+{
+    conn_select(conn, db);
+    conn_queue(conn, 3,
+               (struct bytes[]){bytes_of("OBJECT"), bytes_of(lfu ? "FREQ" : "IDLETIME"), name});
+}
+
+int64_t keys_read_history(struct conn *conn)
+{
+    const redisReply *reply = conn_reply(conn);
+
+    if (!reply || reply_is_redirect(reply))
+        return KEY_MISSING;
+    if (reply->type == REDIS_REPLY_ERROR) {
+        /* The server looks the key up before it finds that it keeps the other figure. */
+        if (strstr(reply->str, "LFU maxmemory policy"))
+            keys_count_lookup(conn, true);
+        return -1;
+    }
+    keys_count_lookup(conn, reply->type != REDIS_REPLY_NIL);
+    return integer_or_missing(conn, reply, "OBJECT");
+}
