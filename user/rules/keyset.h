@@ -1,0 +1,42 @@
+/* A set of keys with their names, found by hash and numbered without gaps. It starts as zeros. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/bytes.h"
+
+/* A key as callers name it. Keys with the same hash are the same key. */
+struct key_id {
+    uint64_t hash;
+    int db;
+    struct bytes name;
+};
+
+struct member {
+    uint64_t hash;
+    float bytes, chance; /* for the set's owner; both start at 0 */
+    int db;
+    uint32_t len;
+    char name[];
+};
+
+struct keyset {
+    struct member **members;
+    size_t count;
+    size_t memory;   /* roughly what the members cost, in bytes */
+    uint32_t *index; /* positions in `members`, plus one */
+    size_t index_size;
+};
+
+static inline struct key_id member_id(const struct member *member)
+{
+    return (struct key_id){member->hash, member->db, {member->name, member->len}};
+}
+
+struct member *keyset_find(const struct keyset *set, uint64_t hash);
+/* The key's member, which is made if need be and stays where it is until it is removed. */
+struct member *keyset_add(struct keyset *set, struct key_id key);
+/* The last member takes the number of the one removed. */
+void keyset_remove(struct keyset *set, uint64_t hash);
+/* Frees everything; the set can be used again. */
+void keyset_clear(struct keyset *set);

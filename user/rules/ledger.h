@@ -1,0 +1,30 @@
+/* How many keys and bytes one tenant holds, in bounded memory. It starts as zeros. */
+#pragma once
+
+#include "rules/keyset.h"
+
+struct ledger {
+    size_t room;          /* so many keys are counted exactly; more are sampled */
+    uint64_t quota_bytes; /* near this the figure is precise, however small `room` is */
+
+    struct keyset sample;
+    size_t inexact;   /* members that stand for other keys too */
+    size_t thin_from; /* the sample is thinned when it has grown to this */
+    double keys, bytes;
+    double variance; /* of `bytes` */
+    double heaviest; /* the most that one member has added to `bytes` */
+};
+
+/* A key was measured. Noting a key again replaces its size, so nothing is ever counted twice. */
+void ledger_note(struct ledger *ledger, struct key_id key, uint64_t bytes);
+/* A key was measured because it is in the sample. */
+void ledger_correct(struct ledger *ledger, uint64_t hash, uint64_t bytes);
+void ledger_forget(struct ledger *ledger, uint64_t hash);
+/* Works the totals out afresh, which lets `heaviest` fall. */
+void ledger_resum(struct ledger *ledger);
+void ledger_clear(struct ledger *ledger);
+
+/* The standard error of `bytes`; 0 while every key is counted. */
+double ledger_error(const struct ledger *ledger);
+/* Whether deletions have left so little of the sample that noting all keys again would pay. */
+bool ledger_is_worn(const struct ledger *ledger);
