@@ -1,11 +1,14 @@
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdint.h>
 
-#include <cmocka.h>
 #include <hiredis/sds.h>
 
 #include "rules/rules.h"
+
+/* Last, since it has a macro named fail. */
+#include <cmocka.h>
 
 static struct rules *compile(struct rule_text text)
 {
