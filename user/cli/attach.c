@@ -31,7 +31,7 @@ static enum exit_status attach(const struct cli_args *args)
 static const struct cli_command command = {
     .name = "attach",
     .position = -30,
-    .summary = "Run the daemon beside one server, in the foreground.\n"
+    .summary = "Run the daemon beside one server, in the foreground\n"
                "It only observes until you name a limit, a policy or a rule.",
     .example = "sudo keyheat attach --port 6379 --maxmemory 1gb --maxmemory-policy allkeys-heat",
     .takes = TAKES_TARGET | TAKES_CONTROL | TAKES_SETTINGS,

@@ -13,12 +13,14 @@
 static bool find_only_daemon(const char **path)
 {
     static char only[PATH_MAX];
+    const char *directory = control_directory();
+    sds pattern = must(sdscatfmt(sdsempty(), "%s/*.sock", directory));
     sds served = must(sdsempty());
     glob_t found = {0};
     size_t count = 0;
-    bool denied = access(CONTROL_DIRECTORY, R_OK | X_OK) && errno == EACCES;
+    bool denied = access(directory, R_OK | X_OK) && errno == EACCES;
 
-    glob(CONTROL_DIRECTORY "/*.sock", 0, NULL, &found);
+    glob(pattern, 0, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         int code = listener_knock(found.gl_pathv[i]);
 
@@ -31,11 +33,12 @@ static bool find_only_daemon(const char **path)
     if (count > 1)
         cli_failed("%zu daemons are running; choose with --control: %s", count, served);
     else if (!count && denied)
-        cli_failed("only root may talk to the daemons in " CONTROL_DIRECTORY "; use sudo");
+        cli_failed("only root may talk to the daemons in %s; use sudo", directory);
     else if (!count)
-        cli_failed("no daemon is running in " CONTROL_DIRECTORY
-                   "; start one with `keyheat attach`, "
-                   "or name its socket with --control");
+        cli_failed("no daemon is running in %s; start one with `keyheat attach`, or name its "
+                   "socket with --control",
+                   directory);
+    sdsfree(pattern);
     globfree(&found);
     sdsfree(served);
     *path = only;

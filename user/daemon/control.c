@@ -24,6 +24,13 @@ struct control {
     size_t count;
 };
 
+const char *control_directory(void)
+{
+    const char *chosen = getenv("KEYHEAT_RUN_DIR");
+
+    return chosen && *chosen ? chosen : CONTROL_DIRECTORY;
+}
+
 static void hang_up(struct control_client *client)
 {
     client->quitting = true;

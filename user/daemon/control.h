@@ -12,6 +12,9 @@
 struct control;
 struct control_client;
 
+/* Where sockets and saved state live: $KEYHEAT_RUN_DIR, or CONTROL_DIRECTORY. */
+const char *control_directory(void);
+
 struct control *control_open(struct daemon *daemon, const char *path, struct error *error);
 /* Ends the clients' threads and removes the socket. */
 void control_close(struct control *control);

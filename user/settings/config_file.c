@@ -64,8 +64,6 @@ struct bytes config_take_line(struct bytes *rest)
     return line;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): includes nest, to MAX_DEPTH */
-
 static int load_file(struct loader *loader, const char *path)
 {
     if (loader->depth > MAX_DEPTH || ++loader->files > MAX_FILES)
@@ -160,8 +158,6 @@ static int load_text(struct loader *loader, const char *path, struct bytes text)
     loader->located = code != 0;
     return code;
 }
-
-/* NOLINTEND(misc-no-recursion) */
 
 int config_load_text(struct settings *settings, const char *path, struct bytes text,
                      struct config_survey *survey, struct error *error)

@@ -107,6 +107,9 @@ static int parse_words(sds *words, int count, struct directive *directive, struc
         /* Taken for globs, the words of a comment would quietly become rules. */
         if (i > 1 && !strcmp(words[i], "#"))
             return fail(error, EINVAL, "%s: a comment needs a line of its own", words[0]);
+        /* One quoted value is a whole list, so among several values it could mean two things. */
+        if (count > 2 && strpbrk(words[i], " \t"))
+            return fail(error, EINVAL, "%s: quote the whole list, as in \"'a b:*' c:*\"", words[0]);
         directive->value = must(sdscatfmt(directive->value, i > 1 ? " %S" : "%S", words[i]));
     }
     return 0;

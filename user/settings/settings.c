@@ -277,29 +277,27 @@ int settings_compile(struct settings *settings, struct error *error)
 
     if (!rules)
         return -EINVAL;
-    if (settings->rules)
-        rules_free(settings->rules);
+    rules_free(settings->rules);
     settings->rules = rules;
     return 0;
 }
 
 void settings_init(struct settings *settings)
 {
-    const struct settings defaults = {
+    struct error error;
+
+    *settings = (struct settings){
         .policy = policy_find(bytes_of("noeviction")),
         .samples = 5,
         .lfu = {.log_factor = 10, .decay_minutes = 1},
         .backstop = true,
         .probe = PROBE_AUTO,
     };
-
-    settings_copy(settings, &defaults);
+    settings->rules = must(rules_compile(&settings->rule_text, &error));
 }
 
 void settings_copy(struct settings *to, const struct settings *from)
 {
-    struct error error;
-
     *to = *from;
     for (size_t i = 0; i < SETTING_COUNT; i++) {
         char **text = owned_text(&setting_table[i], to);
@@ -307,8 +305,7 @@ void settings_copy(struct settings *to, const struct settings *from)
         if (text && *text)
             *text = must(strdup(*text));
     }
-    /* The text has compiled before. */
-    to->rules = must(rules_compile(&to->rule_text, &error));
+    to->rules = rules_share(from->rules);
 }
 
 void settings_free(struct settings *settings)
@@ -319,8 +316,7 @@ void settings_free(struct settings *settings)
         if (text)
             free(*text);
     }
-    if (settings->rules)
-        rules_free(settings->rules);
+    rules_free(settings->rules);
     *settings = (struct settings){0};
 }
 
@@ -360,6 +356,7 @@ int settings_set(struct settings *settings, size_t argc, const struct bytes *arg
 {
     const struct setting *setting = setting_table;
     struct settings next;
+    bool new_rules = false;
     int code = check_names(argc, argv, error);
 
     if (code)
@@ -368,8 +365,9 @@ int settings_set(struct settings *settings, size_t argc, const struct bytes *arg
     for (size_t i = 0; !code && i < argc; i += 2) {
         setting = setting_find(argv[i]);
         code = setting_assign(setting, &next, argv[i + 1], false, error);
+        new_rules |= setting_is_list(setting);
     }
-    if (code || settings_compile(&next, error)) {
+    if (code || (new_rules && settings_compile(&next, error))) {
         settings_free(&next);
         return settings_refuse(bytes_of(setting->name), error);
     }

@@ -1,0 +1,144 @@
+#include "base/text.h"
+#include "base/util.h"
+#include "report/status.h"
+
+#define LABEL "%-10s"
+
+static const char *words(const json_t *fields, const char *name)
+{
+    return json_string_value(json_object_get(fields, name)) ?: "";
+}
+
+static double number(const json_t *fields, const char *name)
+{
+    return json_number_value(json_object_get(fields, name));
+}
+
+/* These three take the field itself, and show a dash if it is absent. */
+static struct short_text as_count(const json_t *field)
+{
+    return field ? text_count((uint64_t)json_number_value(field)) : (struct short_text){"-"};
+}
+
+static struct short_text as_size(const json_t *field)
+{
+    return field ? text_size((uint64_t)json_number_value(field)) : (struct short_text){"-"};
+}
+
+static struct short_text as_percent(const json_t *field)
+{
+    struct short_text out = {"-"};
+
+    if (json_is_number(field))
+        snprintf(out.text, sizeof(out.text), "%.1f%%", 100 * json_number_value(field));
+    return out;
+}
+
+#define COUNT(name) as_count(json_object_get(fields, name)).text
+#define SIZE(name)  as_size(json_object_get(fields, name)).text
+
+static void print_state(FILE *out, const json_t *fields)
+{
+    const char *reason = words(fields, "state_reason");
+
+    fprintf(out, "%s%s%s\n", words(fields, "state"), *reason ? ": " : "", reason);
+}
+
+static void print_memory(FILE *out, const json_t *fields)
+{
+    double used =
+        MAX(number(fields, "used_memory") - number(fields, "mem_not_counted_for_evict"), 0);
+    double limit = number(fields, "maxmemory");
+
+    fputs(text_size((uint64_t)used).text, out);
+    if (limit > 0)
+        fprintf(out, " of %s (%.0f%%)", SIZE("maxmemory"), 100 * used / limit);
+    else
+        fputs(", no limit", out);
+}
+
+static void print_servers(FILE *out, const json_t *shards)
+{
+    const json_t *fields;
+    size_t i;
+
+    if (json_array_size(shards) == 1) {
+        fields = json_array_get(shards, 0);
+        fprintf(out, LABEL, "State");
+        print_state(out, fields);
+        fprintf(out, LABEL "version %s, pid %.0f\n", "Server", words(fields, "server_version"),
+                number(fields, "server_pid"));
+        return;
+    }
+    json_array_foreach (shards, i, fields) {
+        fprintf(out, LABEL "pid %.0f, ", i ? "" : "Shards", number(fields, "server_pid"));
+        print_memory(out, fields);
+        fputs(", ", out);
+        print_state(out, fields);
+    }
+}
+
+static void print_traffic(FILE *out, const json_t *fields)
+{
+    double hits = number(fields, "keyspace_hits");
+    double reads = hits + number(fields, "keyspace_misses");
+
+    if (reads > 0)
+        fprintf(out, LABEL "%.1f%% hits (%s hits, %s misses)\n", "Reads", 100 * hits / reads,
+                COUNT("keyspace_hits"), COUNT("keyspace_misses"));
+    else
+        fprintf(out, LABEL "none yet\n", "Reads");
+    fprintf(out, LABEL "%s keys (%s) by keyheat, %s by the server; %s expired\n", "Evicted",
+            COUNT("evicted_keys"), SIZE("evicted_bytes"), COUNT("server_evicted_keys"),
+            COUNT("expired_keys"));
+}
+
+static void print_observation(FILE *out, const json_t *fields)
+{
+    fprintf(out, LABEL "%s: %s accesses seen, %s events dropped\n", "Probe", words(fields, "probe"),
+            COUNT("observed_accesses"), COUNT("dropped_events"));
+    fprintf(out, LABEL "%s keys\n", "Tracked", COUNT("tracked_keys"));
+    fprintf(out, LABEL "%s of memory\n", "Own cost", SIZE("keyheat_memory"));
+}
+
+static void print_rule(FILE *out, const json_t *fields, const char *prefix, const char *label)
+{
+    const char *note = json_string_value(status_field(fields, prefix, "note"));
+
+    fprintf(out, "%12s %10s %10s %7s %12s  %s%s%s\n",
+            as_count(status_field(fields, prefix, "keys")).text,
+            as_size(status_field(fields, prefix, "bytes")).text,
+            as_size(status_field(fields, prefix, "quota")).text,
+            as_percent(status_field(fields, prefix, "hit_ratio")).text,
+            as_count(status_field(fields, prefix, "evicted_keys")).text, label, note ? "  <- " : "",
+            note ?: "");
+}
+
+static void print_rules(FILE *out, const json_t *fields)
+{
+    size_t count = (size_t)number(fields, "rules");
+
+    if (!count)
+        return;
+    fprintf(out, "\n%12s %10s %10s %7s %12s  %s\n", "Keys", "Size", "Quota", "Hits", "Evicted",
+            "Rule (sizes and hits are estimates)");
+    for (size_t i = 0; i < count; i++) {
+        char prefix[32];
+
+        snprintf(prefix, sizeof(prefix), "rule_%zu_", i);
+        print_rule(out, fields, prefix,
+                   json_string_value(status_field(fields, prefix, "name")) ?: "");
+    }
+    print_rule(out, fields, "unmatched_", "(all other keys)");
+}
+
+void status_print(FILE *out, json_t *merged, json_t *shards)
+{
+    print_servers(out, shards);
+    fprintf(out, LABEL, "Memory");
+    print_memory(out, merged);
+    fprintf(out, "\n" LABEL "%s\n", "Policy", words(merged, "maxmemory_policy"));
+    print_traffic(out, merged);
+    print_observation(out, merged);
+    print_rules(out, merged);
+}
