@@ -1,5 +1,6 @@
 #include <fnmatch.h>
 #include <hiredis/sds.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
