@@ -12,6 +12,7 @@ static const cap_value_t needed[] = {
     CAP_SYS_ADMIN,    /* uprobes; the network of a server in a container */
     CAP_SYS_PTRACE,   /* /proc/PID of a server that another user runs */
     CAP_DAC_OVERRIDE, /* that server's executable, Unix socket and certificates */
+    CAP_CHOWN,        /* a rewritten config file keeps its owner */
 };
 
 static bool is_needed(cap_value_t capability)
