@@ -2,13 +2,19 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/outfile.h"
 #include "base/text.h"
 #include "cli/keyspace.h"
 #include "report/listing.h"
+#include "report/page.h"
+#include "report/picture.h"
+#include "report/survey.h"
 
 struct job {
     const struct cli_args *args;
+    int db;            /* -1: all */
+    const char *match; /* null: all */
     struct keyspace keyspace;
     struct outfile *file;
     struct redactor *redactor; /* null: names are shown */
@@ -53,14 +59,81 @@ static bool write_jsonl(struct job *job)
     return write_rows(job, LISTING_JSONL);
 }
 
+static int survey_row(void *survey, const struct heat_row *row, struct error *error)
+{
+    (void)error;
+    survey_add(survey, row);
+    return 0;
+}
+
+/* Appends each daemon's reply to `replies`. */
+static bool ask_all(const struct keyspace *keyspace, const char *command, json_t *replies)
+{
+    for (size_t i = 0; i < keyspace->count; i++) {
+        conn_queuef(keyspace->conns[i], command);
+        if (json_array_append_new(replies, cli_reply_json(keyspace->conns[i])) < 0)
+            return false;
+    }
+    return true;
+}
+
+/* Null after a failure, which has been told. */
+static json_t *take_survey(struct job *job)
+{
+    json_t *timelines = json_array(), *missed = json_array(), *result = NULL;
+    struct survey_source source = {
+        .servers = job->keyspace.servers,
+        .timelines = timelines,
+        .missed = missed,
+        .db = job->db,
+        .match = job->match,
+        .redactor = job->redactor,
+        .wall_ms = clock_wall_ms(),
+    };
+    struct survey *survey = survey_open(&source);
+
+    if (ask_all(&job->keyspace, "TIMELINE", timelines) &&
+        ask_all(&job->keyspace, "TOP misses 50", missed) &&
+        keyspace_read(&job->keyspace, survey_row, survey))
+        result = survey_finish(survey);
+    survey_close(survey);
+    json_decref(timelines);
+    json_decref(missed);
+    return result;
+}
+
+static bool write_page(struct job *job)
+{
+    json_t *survey = take_survey(job);
+
+    if (!survey)
+        return false;
+    page_write(job->file, survey);
+    json_decref(survey);
+    return true;
+}
+
+static bool write_picture(struct job *job)
+{
+    json_t *survey = take_survey(job);
+    struct error error;
+
+    if (!survey)
+        return false;
+
+    bool drawn = picture_write(job->file, survey, &error) == 0;
+    if (!drawn)
+        cli_failed("%s", error.text);
+    json_decref(survey);
+    return drawn;
+}
+
 static const struct format {
     const char *extension;
     bool (*write)(struct job *job); /* says what is wrong itself, or leaves it to the commit */
 } formats[] = {
-    {".csv", write_csv},
-    {".csv.gz", write_csv},
-    {".jsonl", write_jsonl},
-    {".jsonl.gz", write_jsonl},
+    {".csv", write_csv},        {".csv.gz", write_csv}, {".jsonl", write_jsonl},
+    {".jsonl.gz", write_jsonl}, {".html", write_page},  {".png", write_picture},
 };
 
 static const struct format *format_of(const char *path)
@@ -116,17 +189,19 @@ static enum exit_status run(const struct cli_args *args)
 {
     const char *path = cli_value(args, "output");
     const struct format *format = path ? format_of(path) : NULL;
-    struct job job = {.args = args};
+    struct job job = {.args = args, .match = cli_value(args, "match")};
     enum exit_status status = EXIT_FAILED;
     long long db = -1;
 
     if (!format)
-        return cli_usage(args, "-o needs a file that ends in .csv, .jsonl, .csv.gz or .jsonl.gz");
+        return cli_usage(
+            args, "-o needs a file that ends in .html, .png, .csv, .jsonl, .csv.gz or .jsonl.gz");
     if (!cli_integer(args, "db", 0, INT_MAX, &db))
         return EXIT_USAGE;
+    job.db = db;
     if (cli_value(args, "redact"))
         job.redactor = redactor_open();
-    if (keyspace_open(&job.keyspace, args, db, cli_value(args, "match")))
+    if (keyspace_open(&job.keyspace, args, job.db, job.match))
         status = write_file(&job, format, path);
     keyspace_close(&job.keyspace);
     redactor_close(job.redactor);
@@ -134,7 +209,7 @@ static enum exit_status run(const struct cli_args *args)
 }
 
 static const struct cli_option options[] = {
-    {"output", 'o', "FILE", "ends in .csv or .jsonl (either with .gz)"},
+    {"output", 'o', "FILE", "ends in .html, .png, .csv or .jsonl (the last two also with .gz)"},
     {"match", 0, "GLOB", "only the keys that match, as in KEYS"},
     {"db", 0, "N", "only this database"},
     {"redact", 0, NULL, "replace key names and prefixes with stand-ins"},
@@ -144,8 +219,8 @@ static const struct cli_option options[] = {
 static const struct cli_command heatmap_command = {
     .name = "heatmap",
     .position = 55,
-    .summary = "Write every key's heat to a file",
-    .example = "keyheat heatmap -o heat.csv --match 'user:*'",
+    .summary = "Write every key's heat as a page, a picture or rows",
+    .example = "keyheat heatmap -o heat.html --match 'user:*'",
     .takes = TAKES_CONTROL | TAKES_JSON,
     .options = options,
     .run = run,

@@ -5,21 +5,17 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "report/fields.h"
 #include "report/recent.h"
 #include "server/keys.h"
 
 #define PROGRESS_MS 100
 #define PATIENCE_MS 90000 /* longer than the daemon waits for its server */
 
-static json_int_t field(const json_t *server, const char *name)
-{
-    return json_integer_value(json_object_get(server, name));
-}
-
 static bool is_listed(const json_t *servers, const json_t *server)
 {
     for (size_t i = 0; i < json_array_size(servers); i++)
-        if (field(json_array_get(servers, i), "pid") == field(server, "pid"))
+        if (field_number(json_array_get(servers, i), "pid") == field_number(server, "pid"))
             return true;
     return false;
 }
@@ -35,8 +31,8 @@ static bool start(struct keyspace *keyspace, struct conn *conn, int db, const ch
 
     bool twice = is_listed(keyspace->servers, server);
     json_array_append_new(keyspace->servers, server);
-    keyspace->expected += field(server, "keys");
-    if (field(server, "format") != HEAT_ROW_FORMAT)
+    keyspace->expected += field_number(server, "keys");
+    if (field_number(server, "format") != HEAT_ROW_FORMAT)
         cli_failed("the daemon is another version of keyheat; restart it, or use its binary");
     else if (twice)
         cli_failed("two --control sockets lead to the same server; name each server once");
@@ -120,7 +116,7 @@ static bool read_daemon(const struct reader *reader, struct conn *conn)
         const redisReply *page = cli_reply(conn);
 
         if (!page || page->type == REDIS_REPLY_NIL)
-            return page;
+            return page != NULL;
         /* The daemon gathers the next page while this one is written. */
         conn_queuef(conn, "HEATMAP NEXT");
         conn_flush(conn);

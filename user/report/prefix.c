@@ -147,17 +147,18 @@ static void drop_last_part(struct pattern *pattern)
     pattern->len = len;
 }
 
-struct bytes prefix_fold(struct bytes name, char out[PREFIX_MAX])
+static struct bytes fold(struct bytes name, bool keep_last_part, char out[PREFIX_MAX])
 {
     struct pattern pattern = {.text = out};
     /* Binary and a query string may hold anything, separators too, so the pattern ends there. */
     size_t len = text_printable_span((struct bytes){name.data, MIN(name.len, 512)});
     const char *query = len ? memchr(name.data, '?', len) : NULL;
     size_t at = 0;
+    int parts = 0;
 
     if (query)
         len = query - name.data;
-    for (int parts = 0; at < len && parts < MAX_PARTS && !pattern.full; parts++) {
+    for (; at < len && parts < MAX_PARTS && !pattern.full; parts++) {
         size_t end = at;
 
         while (end < len && !prefix_is_separator(name.data[end]))
@@ -168,9 +169,21 @@ struct bytes prefix_fold(struct bytes name, char out[PREFIX_MAX])
         for (at = end; at < len && prefix_is_separator(name.data[at]); at++)
             put(&pattern, name.data + at, 1);
     }
-    if (at == name.len && !pattern.full && !pattern.folded)
-        drop_last_part(&pattern);
-    if (at < name.len || pattern.full || !pattern.folded)
+    if (at < name.len || pattern.full) {
         put_star(&pattern);
+    } else if (!pattern.folded && !(keep_last_part && parts > 1)) {
+        drop_last_part(&pattern);
+        put_star(&pattern);
+    }
     return (struct bytes){out, pattern.len};
+}
+
+struct bytes prefix_fold(struct bytes name, char out[PREFIX_MAX])
+{
+    return fold(name, false, out);
+}
+
+struct bytes prefix_fold_ids(struct bytes name, char out[PREFIX_MAX])
+{
+    return fold(name, true, out);
 }

@@ -17,3 +17,5 @@ static inline bool prefix_is_separator(char c)
  * is still users' bytes, to be escaped for display.
  */
 struct bytes prefix_fold(struct bytes name, char out[PREFIX_MAX]);
+/* The same, but a last part after a separator stays, for callers that compare many names. */
+struct bytes prefix_fold_ids(struct bytes name, char out[PREFIX_MAX]);

@@ -1,0 +1,97 @@
+// The survey, and what every view needs. Names reach the document as text nodes only.
+/* exported survey, nodes, keys, keysUnder, count, size, duration, percent, plural, bandOf,
+   byId, element, button, withTip, showTip, hideTip, drawLegend */
+
+const byId = (id) => document.getElementById(id);
+const survey = JSON.parse(byId('survey').textContent);
+
+const nodes = new Map();
+(function index(node, parent) {
+  node.parent = parent;
+  nodes.set(node.id, node);
+  node.children.forEach((child) => index(child, node));
+})(survey.tree, null);
+
+const keys = survey.key_rows.map(
+  ([leaf, traits, db, key, bytes, ttl_ms, idle_ms, write_idle_ms, freq, reads, writes]) =>
+    ({leaf: nodes.get(leaf), traits, db, key, bytes, ttl_ms, idle_ms, write_idle_ms, freq, reads,
+      writes}));
+
+function keysUnder(top) {
+  const within = (node) => node !== null && (node === top || within(node.parent));
+  return keys.filter((key) => within(key.leaf));
+}
+
+const numbers = new Intl.NumberFormat('en-US', {maximumFractionDigits: 0});
+const count = (value) => numbers.format(value);
+const plural = (value, noun) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+
+function inUnits(value, units) {
+  const at = Math.max(0, units.filter(([, step]) => value >= step).length - 1);
+  const scaled = value / units[at][1];
+  return `${scaled.toFixed(at > 0 && scaled < 99.95 ? 1 : 0)} ${units[at][0]}`;
+}
+
+const size = (bytes) =>
+  inUnits(bytes, ['B', 'KiB', 'MiB', 'GiB', 'TiB'].map((name, i) => [name, 1024 ** i]));
+const duration = (ms) =>
+  inUnits(ms, [['ms', 1], ['s', 1e3], ['min', 6e4], ['h', 36e5], ['d', 864e5]]);
+
+function percent(part, whole) {
+  const share = 100 * part / Math.max(whole, 1);
+  return share > 0 && share < 0.1 ? '< 0.1%' : `${share.toFixed(share < 10 ? 1 : 0)}%`;
+}
+
+// The last band of a measure has no lower edge, and takes unknown values.
+function bandOf(bands, value) {
+  return value === null ? bands[bands.length - 1]
+    : bands.filter((band) => value >= band.from).pop();
+}
+
+function element(tag, className, ...content) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...content);
+  return made;
+}
+
+function button(className, action, ...content) {
+  const made = element('button', className, ...content);
+  made.type = 'button';
+  made.addEventListener('click', action);
+  return made;
+}
+
+function showTip(x, y, [name, ...lines]) {
+  const tip = byId('tip');
+  tip.replaceChildren(element('div', 'name', name), ...lines.map((line) => element('p', '', line)));
+  tip.hidden = false;
+  tip.style.left = '0';
+  const {width, height} = tip.getBoundingClientRect();
+  tip.style.left = `${Math.max(4, Math.min(x + 14, innerWidth - width - 20))}px`;
+  tip.style.top = `${y + height + 22 > innerHeight ? Math.max(4, y - height - 10) : y + 16}px`;
+}
+
+function hideTip() {
+  byId('tip').hidden = true;
+}
+
+// `lines` gets the pointer's event, or nothing when the keyboard brought the focus.
+function withTip(target, lines) {
+  target.addEventListener('pointermove', (e) => showTip(e.clientX, e.clientY, lines(e)));
+  target.addEventListener('focus', () => {
+    const {left, top} = target.getBoundingClientRect();
+    if (target.matches(':focus-visible')) showTip(left, top + 10, lines());
+  });
+  target.addEventListener('pointerleave', hideTip);
+  target.addEventListener('blur', hideTip);
+  return target;
+}
+
+function drawLegend(target, bands, unit) {
+  target.replaceChildren(...bands.map(({label, color}) => {
+    const band = element('span', 'band', label);
+    band.style.borderColor = color;
+    return band;
+  }), element('span', 'faint', unit));
+}
