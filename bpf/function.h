@@ -35,7 +35,7 @@ CHECKED_ONCE int send_name(__u32 kind, __u64 now_ms, __u32 weight)
     scratch.record.db = key.db;
     scratch.record.weight = weight;
     scratch.record.length = key.length;
-    asm volatile("" : "+r"(size));
+    barrier_var(size);
     if (size > NAME_BYTES_MAX || read_user(scratch.name, size, key.address) ||
         bpf_ringbuf_output(&names, &scratch.record, sizeof(scratch.record) + size,
                            BPF_RB_NO_WAKEUP))
@@ -75,7 +75,10 @@ CHECKED_ONCE int claim_slot(struct table_page *page, __u32 kind, __u64 now_ms)
 
 CHECKED_ONCE int update_slot(struct table_page *page, __u64 index, __u32 kind, __u64 now_ms)
 {
-    struct slot *slot = page && index < PAGE_SLOTS ? &page->slots[index] : 0;
+    if (!page)
+        return 0;
+    barrier_var(page);
+    struct slot *slot = index < PAGE_SLOTS ? &page->slots[index_below(index, PAGE_SLOTS)] : 0;
 
     watch_touch(&board.watch, table_tag(key.hash), slot, kind);
     touch_apply(&board, slot, kind, now_ms);

@@ -83,7 +83,7 @@ CHECKED_ONCE int hash_chunk(__u32 offset)
 
     if (size > HASH_CHUNK)
         size = HASH_CHUNK;
-    asm volatile("" : "+r"(size)); /* keeps the bound on the register that is used */
+    barrier_var(size); /* keeps the bound on the register that is used */
     if (size > HASH_CHUNK)
         return false;
     key.words[size / 8] = 0;

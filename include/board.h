@@ -68,7 +68,7 @@ SHARED_FN __u64 board_seed(const struct board *board)
 
 SHARED_FN __u32 board_label(const struct board *board, __u32 db)
 {
-    return db < BOARD_DATABASES ? db ^ board->label_delta[db] : db;
+    return db < BOARD_DATABASES ? db ^ board->label_delta[index_below(db, BOARD_DATABASES)] : db;
 }
 
 /* Each value of `wake_at` wakes the daemon once. */
@@ -82,7 +82,7 @@ SHARED_FN bool board_wake_due(const struct board *board, __u64 last_woken_at)
 SHARED_FN void board_flush(struct board *board, __u32 db)
 {
     if (db < BOARD_DATABASES)
-        board->label_delta[db] = db ^ (++board->labels_given | 1U << 31);
+        board->label_delta[index_below(db, BOARD_DATABASES)] = db ^ (++board->labels_given | 1U << 31);
     else if (db == (__u32)-1)
         board->epoch++;
     board->upheavals++;
@@ -93,8 +93,8 @@ SHARED_FN void board_swap(struct board *board, __u32 a, __u32 b)
     if (a < BOARD_DATABASES && b < BOARD_DATABASES) {
         __u32 label_a = board_label(board, a);
 
-        board->label_delta[a] = a ^ board_label(board, b);
-        board->label_delta[b] = b ^ label_a;
+        board->label_delta[index_below(a, BOARD_DATABASES)] = a ^ board_label(board, b);
+        board->label_delta[index_below(b, BOARD_DATABASES)] = b ^ label_a;
     } else {
         board->epoch++; /* no heat is safer than another key's */
     }

@@ -23,6 +23,15 @@ struct table_shape {
     __u32 stripe_pages;
 };
 
+/* For an index known to be in range, in a form that shows the verifier. `count` is a power of 2. */
+SHARED_FN __u64 index_below(__u64 index, __u64 count)
+{
+#ifdef __bpf__
+    asm volatile("" : "+r"(index));
+#endif
+    return index & (count - 1);
+}
+
 SHARED_FN __u32 table_tag(__u64 hash)
 {
     return hash & ((1U << SLOT_TAG_BITS) - 1);

@@ -53,11 +53,6 @@ static bool was_sighted(const struct trial *trial, int number, size_t length)
     return sighting->count && sighting->hash == hash_key(0, 0, canary.name, canary.length);
 }
 
-static bool error_is(const redisReply *reply, const char *kind)
-{
-    return strncmp(reply->str, kind, strlen(kind)) == 0;
-}
-
 /* -EXDEV: another node serves the name. -EACCES: the server refuses the command. */
 static int read_reply(struct trial *trial)
 {
@@ -70,9 +65,9 @@ static int read_reply(struct trial *trial)
     if (reply->type != REDIS_REPLY_ERROR)
         return 0;
     for (size_t i = 0; i < COUNT_OF(passing); i++)
-        if (error_is(reply, passing[i]))
+        if (reply_is_error(reply, passing[i]))
             return fail(trial->error, EAGAIN, "the server is not ready: %s", reply->str);
-    if (error_is(reply, "MOVED") || error_is(reply, "ASK"))
+    if (reply_is_error(reply, "MOVED") || reply_is_error(reply, "ASK"))
         return fail(trial->error, EXDEV, "this cluster node serves no slot yet; assign it some");
     return fail(trial->error, EACCES,
                 "the server refused a canary (%.200s); allow PTTL and SELECT on all keys",
