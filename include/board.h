@@ -82,7 +82,8 @@ SHARED_FN bool board_wake_due(const struct board *board, __u64 last_woken_at)
 SHARED_FN void board_flush(struct board *board, __u32 db)
 {
     if (db < BOARD_DATABASES)
-        board->label_delta[index_below(db, BOARD_DATABASES)] = db ^ (++board->labels_given | 1U << 31);
+        board->label_delta[index_below(db, BOARD_DATABASES)] =
+            db ^ (++board->labels_given | 1U << 31);
     else if (db == (__u32)-1)
         board->epoch++;
     board->upheavals++;
