@@ -171,7 +171,6 @@ CHECKED_ONCE int was_looked_up(__u64 now_ms)
 SEC("uprobe")
 int on_change(struct pt_regs *call)
 {
-    key_changes++;
     if (!read_key(PT_REGS_PARM1(call), PT_REGS_PARM2(call)))
         return 0;
 

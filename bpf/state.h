@@ -18,7 +18,6 @@ struct board board;
 struct layout layout;
 struct witness witness;
 struct bell bell;
-__u64 key_changes; /* modifications and deletions */
 
 struct table_map {
     __uint(type, BPF_MAP_TYPE_ARRAY);

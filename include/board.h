@@ -34,9 +34,9 @@ struct board {
 
     /* Written by whoever applies touches. */
     __u64 random;
-    __u64 lookups;  /* those that the server counts as a hit or a miss */
-    __u64 accesses; /* TOUCH_READ and TOUCH_WRITE */
-    __u64 modifications;
+    __u64 lookups;       /* those that the server counts as a hit or a miss */
+    __u64 accesses;      /* TOUCH_READ and TOUCH_WRITE */
+    __u64 modifications; /* TOUCH_MODIFY and TOUCH_DELETE */
     __u64 displaced;     /* live slots given to other keys */
     __u64 dropped;       /* touches that were lost: their heat is missing */
     __u64 dropped_names; /* tapped touches that did not reach the daemon; their heat is there */

@@ -64,7 +64,7 @@ SHARED_FN void touch_modify(struct board *board, struct slot *slot, __u64 now_ms
 SHARED_FN void touch_apply(struct board *board, struct slot *slot, enum touch kind, __u64 now_ms)
 {
     board->accesses += kind == TOUCH_READ || kind == TOUCH_WRITE;
-    board->modifications += kind == TOUCH_MODIFY;
+    board->modifications += kind >= TOUCH_MODIFY;
     if (!slot)
         return;
 

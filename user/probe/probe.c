@@ -185,7 +185,7 @@ void probe_audit(struct probe *probe, const struct server_info *info)
         .server_lookups = info->lookups,
         .server_expired = info->expired_keys,
         .lookups = probe->board->lookups,
-        .changes = probe->programs->bss->key_changes,
+        .changes = probe->board->modifications,
         .dropped = probe->board->dropped,
         .accesses = probe->board->accesses,
         .upheavals = probe->board->upheavals,
