@@ -52,7 +52,7 @@ static void print_option(const struct cli_option *option)
     int width = option->letter ? printf("  -%c, ", option->letter) : printf("      ");
 
     width += printf("--%s %s", option->name, option->value ?: "");
-    printf("%*s%s\n", MAX(HELP_COLUMN - width, 1), "", option->help);
+    printf("%*s%s\n", MAX(HELP_COLUMN - width, 2), "", option->help);
 }
 
 void help_command(const struct cli_command *command)
