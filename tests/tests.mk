@@ -12,7 +12,7 @@ TEST_DEPS  += libclang-rt-dev llvm libcmocka-dev python3-pytest python3-redis re
 LINT_DEPS  += git clang-format clang-tidy flake8 shellcheck libcmocka-dev
 
 .PHONY: deps deps-build deps-demo deps-test deps-lint test run-tests unit fuzz e2e \
-        bench run-bench lint run-lint lint-format lint-tidy lint-python lint-shell
+        bench run-bench soak lint run-lint lint-format lint-tidy lint-python lint-shell
 
 # A target that installs and then compiles does so in a second make, which sees the new libraries.
 INSTALL_DEPS = $(Q)$(if $(NO_DEPS),true,sh tests/deps.sh) $(BUILD_DEPS)
@@ -62,12 +62,16 @@ $(SAN)/tests/fuzz/fuzz_%: $(SAN)/tests/fuzz/fuzz_%.o $(SAN_OBJECTS)
 
 # Programs that end-to-end tests and benchmarks run. Any .mk file may add to TOOLS.
 LOAD_SOURCES := $(wildcard tests/bench/load/*.c)
-TOOLS += $(if $(LOAD_SOURCES),$(BUILD)/load)
+TOOLS += $(BUILD)/load $(BUILD)/clock_step.so
 
 $(BUILD)/load: $(LOAD_SOURCES) $(wildcard tests/bench/load/*.h) user/base/util.c user/base/clock.c
 	@echo "  LINK  $@"
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(USER_FLAGS) $(CFLAGS) -o $@ $(filter %.c,$^) $(LIBS)
+
+$(BUILD)/clock_step.so: tests/e2e/clock_step.c
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(USER_FLAGS) $(CFLAGS) -shared -fPIC -o $@ $<
 
 .PHONY: tools
 .SECONDEXPANSION:
@@ -100,6 +104,10 @@ bench: deps-test
 run-bench: tools
 	$(Q)status=0; for script in $(call need,$(call chosen,tests/bench/bench,py)); do \
 	    echo "== $$script"; $(HARNESS) $$script $(PARTS) || status=1; done; exit $$status
+
+soak: deps-test
+	$(Q)$(MAKE) $(THEN_MAKE) tools
+	$(Q)$(HARNESS) tests/bench/soak.py --minutes $(or $(MINUTES),20) --seed $(or $(SEED),1)
 
 # FILES narrows the linters down.
 LINTED = $(wildcard $(or $(FILES),$(shell git ls-files --cached --others --exclude-standard)))

@@ -1,0 +1,63 @@
+"""Things that go wrong around a server, for the fault tests and the soak."""
+import contextlib
+import os
+import socket
+import struct
+
+from .process import BUILD
+from .server import encode
+
+
+class SteppedClock:
+    """A wall clock for the processes started through `wrapper`; the machine's is left alone."""
+
+    def __init__(self, directory):
+        self.path = directory / "clock-offset"
+        self.path.write_bytes(bytes(8))
+        self.wrapper = ["env", f"LD_PRELOAD={BUILD / 'clock_step.so'}",
+                        f"CLOCK_STEP_FILE={self.path}"]
+
+    def set_offset(self, seconds):
+        with open(self.path, "r+b") as file:
+            file.write(struct.pack("q", seconds))
+
+
+def silence_probes(server):
+    """Puts the server's own code back where the breakpoints are. Returns how many there were."""
+    process, restored = f"/proc/{server.pid}", 0
+    executable = os.readlink(f"{process}/exe")
+    with open(f"{process}/maps") as maps, open(f"{process}/exe", "rb") as file, \
+            open(f"{process}/mem", "r+b", buffering=0) as memory:
+        for span, mode, offset, *rest in map(str.split, maps):
+            if "x" not in mode or rest[-1] != executable:
+                continue
+            start, end = (int(address, 16) for address in span.split("-"))
+            for page in range(start, end, 4096):
+                code = os.pread(file.fileno(), 4096, int(offset, 16) + page - start)
+                if os.pread(memory.fileno(), len(code), page) != code:
+                    os.pwrite(memory.fileno(), code, page)
+                    restored += 1
+    return restored
+
+
+@contextlib.contextmanager
+def unread_replies(server, key, replies, clients=1):
+    """Clients that each ask for `key` so many times, and read nothing until they go."""
+    with contextlib.ExitStack() as stack:
+        for _ in range(clients):
+            connection = stack.enter_context(server.raw())
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            connection.sendall(encode("GET", key) * replies)
+        yield
+
+
+def run_long_script(server, seconds):
+    server.client.eval("""
+        local function now() local t = redis.call('TIME') return t[1] + t[2] / 1e6 end
+        local stop = now() + ARGV[1]
+        while now() < stop do for i = 1, 1e5 do end end""", 0, seconds)
+
+
+def drop_connections(server):
+    """Every client's but the caller's. Returns how many."""
+    return server.call("CLIENT", "KILL", "TYPE", "normal", "SKIPME", "yes")
