@@ -21,7 +21,7 @@ static const char delete_if_volatile[] =
 struct victim {
     struct candidate *candidate; /* null: dropped from the batch */
     uint64_t bytes;
-    bool measured, measuring;
+    bool measured, measuring, evicted;
     size_t group; /* in the first victim of a command: how many it names */
 };
 
@@ -256,7 +256,7 @@ static void count_taken(struct reaper *reaper, const struct victim *victim)
     }
 }
 
-static void report(struct reaper *reaper, const struct victim *victim)
+static void report(struct reaper *reaper, struct victim *victim)
 {
     struct scene *scene = reaper->scene;
     const struct candidate *candidate = victim->candidate;
@@ -277,6 +277,7 @@ static void report(struct reaper *reaper, const struct victim *victim)
     if (reaper->order.quota)
         eviction.quota = rules_judge(scene->settings->rules, eviction.db, eviction.name).quota;
     count_taken(reaper, victim);
+    victim->evicted = !eviction.dry_run;
     scene->on_eviction(scene->context, &eviction);
 }
 
@@ -343,6 +344,29 @@ static void read_group(struct reaper *reaper, struct conn *conn, struct victim *
     }
 }
 
+/* Publishes what the server would have, had it evicted these keys itself. */
+static void announce(struct reaper *reaper, struct conn *conn)
+{
+    size_t sent = 0;
+
+    for (size_t i = 0; i < reaper->count; i++) {
+        const struct candidate *key = reaper->victims[i].candidate;
+
+        if (reaper->victims[i].evicted && reaper->scene->announce_keyspace) {
+            conn_queuef(conn, "PUBLISH __keyspace@%d__:%b evicted", key->db, key->name,
+                        (size_t)key->len);
+            sent++;
+        }
+        if (reaper->victims[i].evicted && reaper->scene->announce_keyevent) {
+            conn_queuef(conn, "PUBLISH __keyevent@%d__:evicted %b", key->db, key->name,
+                        (size_t)key->len);
+            sent++;
+        }
+    }
+    while (sent--)
+        conn_reply(conn);
+}
+
 void reaper_read(struct reaper *reaper, struct conn *conn)
 {
     struct victim *end = reaper->victims + reaper->count;
@@ -350,14 +374,18 @@ void reaper_read(struct reaper *reaper, struct conn *conn)
     for (struct victim *group = reaper->victims; group < end; group += group->group) {
         if (reaper->method != BY_PRETENDING)
             read_group(reaper, conn, group);
-        for (size_t i = 0; i < group->group; i++) {
-            if (reaper->method == BY_PRETENDING)
-                report(reaper, &group[i]);
-            drop(&group[i]);
-        }
+        for (size_t i = 0; reaper->method == BY_PRETENDING && i < group->group; i++)
+            report(reaper, &group[i]);
     }
-    reaper->count = 0;
     reaper->scene->deleting[reaper->parity]--;
+}
+
+void reaper_finish(struct reaper *reaper, struct conn *conn)
+{
+    announce(reaper, conn);
+    for (size_t i = 0; i < reaper->count; i++)
+        drop(&reaper->victims[i]);
+    reaper->count = 0;
 }
 
 uint64_t reaper_run(struct reaper *reaper, struct conn *conn, struct pool *pool,
@@ -374,6 +402,7 @@ uint64_t reaper_run(struct reaper *reaper, struct conn *conn, struct pool *pool,
     }
     reaper_queue(reaper, conn, pool);
     reaper_read(reaper, conn);
+    reaper_finish(reaper, conn);
     return reaper->bytes - before;
 }
 

@@ -43,13 +43,14 @@ struct reaper {
     bool no_scripts;
 };
 
-/* The three steps of a batch. Other commands may be pipelined before and after the second. */
+/* The steps of a batch. Other commands may be pipelined before and after reaper_queue(). */
 void reaper_choose(struct reaper *reaper, struct conn *conn, struct pool *pool,
                    const struct order *order);
 void reaper_queue(struct reaper *reaper, struct conn *conn, struct pool *pool);
 void reaper_read(struct reaper *reaper, struct conn *conn);
+void reaper_finish(struct reaper *reaper, struct conn *conn);
 
-/* All three, after asking whether the server is still a primary. Returns the bytes taken. */
+/* All the steps, after asking whether the server is still a primary. Returns the bytes taken. */
 uint64_t reaper_run(struct reaper *reaper, struct conn *conn, struct pool *pool,
                     const struct order *order);
 /* What a victim is expected to free. */

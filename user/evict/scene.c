@@ -10,6 +10,15 @@ bool settings_govern(const struct settings *settings)
 
 const char *scene_forbids(const struct scene *scene)
 {
+    if (scene->halted)
+        return "keyheat is starting or stopping";
+    if (scene->judged_version != scene->settings_version)
+        return "new settings are being applied";
+    return scene_hindrance(scene);
+}
+
+const char *scene_hindrance(const struct scene *scene)
+{
     if (!settings_govern(scene->settings))
         return "no limit, policy or rule is named";
     if (!*scene->probe)

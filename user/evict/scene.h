@@ -16,7 +16,9 @@ struct scene {
     uint64_t watching_since_ms; /* a key with no heat has been idle since before this */
     uint64_t salt;
     uint64_t settings_version; /* rises with every change */
+    uint64_t judged_version;   /* the last for which the backstop has been seen to */
     const char *obstacle;      /* why the governor finds deleting unsafe; null if it does not */
+    bool halted;               /* the daemon is starting or stopping */
     bool announce_keyspace, announce_keyevent; /* the server would publish its evictions */
 
     /* Batches of deletes under way, by the parity of the settings that they were chosen under. */
@@ -29,6 +31,8 @@ bool settings_govern(const struct settings *settings);
 
 /* Null if keys may be evicted now, or chosen in a dry run; else why not, in words. */
 const char *scene_forbids(const struct scene *scene);
+/* The same, but without the moment in which new settings wait to be judged. */
+const char *scene_hindrance(const struct scene *scene);
 struct policy_context scene_policy_context(const struct scene *scene);
 /* Changes whenever candidates chosen earlier must be dropped. */
 uint64_t scene_generation(const struct scene *scene);

@@ -31,6 +31,10 @@ bool candidate_rescore(struct candidate *candidate, const struct scene *scene,
 {
     const struct slot *slot = heat_find(scene->heat, candidate->hash);
 
+    /* A modification may have been an EXPIRE. SCAN will bring the key again. */
+    if (slot && candidate->key.expires_at_ms && slot->modified != candidate->key.slot.modified &&
+        scene->settings->policy->ranking->needs_ttl)
+        return false;
     if (slot)
         candidate->key.slot = *slot;
     candidate->score = scene->settings->policy->ranking->score(context, &candidate->key);
@@ -166,6 +170,8 @@ static bool read_answers(struct sifter *sifter, struct conn *conn, const struct 
         slot->persistent = 1;
     if (ttl == KEY_NO_TTL && sifter->scene->settings->policy->scope == SCOPE_VOLATILE)
         return false;
+    if (!heat_modified_since(slot, sifter->asked_ms + 1))
+        candidate->key.slot = *slot;
     sifter->context.model = *sifter->scene->model; /* reading may have waited */
     return candidate_rescore(candidate, sifter->scene, &sifter->context);
 }
@@ -177,10 +183,8 @@ void sifter_read(struct sifter *sifter, struct conn *conn)
     sifter_begin(sifter);
     for (size_t i = 0; i < sifter->asked; i++) {
         struct question question = sifter->questions[i];
-        bool stands = read_answers(sifter, conn, &question);
 
-        sifter->rejected += !stands;
-        if (stands && question.candidate->score <= question.ceiling)
+        if (read_answers(sifter, conn, &question) && question.candidate->score <= question.ceiling)
             pool_add(question.pool, question.candidate);
         else
             free(question.candidate);

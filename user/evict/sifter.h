@@ -11,7 +11,6 @@ struct sifter {
     struct question *questions;
     size_t count, asked, room;
     uint64_t asked_ms;
-    uint64_t rejected; /* names that turned out to be gone, or to lack the TTL that they need */
 };
 
 /* Takes the time and the settings, before a run of sifter_add(). */

@@ -27,6 +27,7 @@ static const struct number_field {
     NUMBER("total_commands_processed", commands),
     NUMBER("total_net_input_bytes", input_bytes),
     NUMBER("total_net_output_bytes", output_bytes),
+    NUMBER("rdb_changes_since_last_save", changes),
     NUMBER("expired_keys", expired_keys),
     NUMBER("evicted_keys", evicted_keys),
     NUMBER("keyspace_hits", raw_hits),

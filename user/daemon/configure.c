@@ -1,0 +1,97 @@
+/* Puts new settings in force, all or none. */
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/turn.h"
+#include "daemon/core.h"
+
+#define REFRESH_PATIENCE_MS 1000
+#define SERVER_PATIENCE_MS  4000
+#define POLL_US             200
+
+int configure_services(struct daemon *daemon, const struct settings *next, struct error *error)
+{
+    struct daemon_core *core = daemon->core;
+    int code = 0;
+
+    for (size_t i = 0; code == 0 && i < core->service_count; i++)
+        if (core->services[i].service->configure)
+            code = core->services[i].service->configure(core->services[i].state, next, error);
+    if (code == 0 && daemon->probe) {
+        core->configuring_probe = true;
+        code = probe_configure(daemon->probe, next->probe,
+                               next->policy->ranking->needs_modifications, error);
+        core->configuring_probe = false;
+    }
+    return code;
+}
+
+void daemon_refresh(struct daemon *daemon)
+{
+    struct daemon_core *core = daemon->core;
+    uint64_t asked = ++core->refreshes_asked;
+    uint64_t deadline_ms = clock_ms() + REFRESH_PATIENCE_MS;
+
+    link_wake(daemon);
+    while (core->refreshes_done < asked && clock_ms() < deadline_ms && !daemon->stopping)
+        turn_poll(NULL, 0, POLL_US);
+    if (daemon->probe)
+        probe_drain(daemon->probe);
+}
+
+/* Exchanges the settings in force with `other`. */
+static void exchange(struct daemon *daemon, struct settings *other)
+{
+    struct settings held = daemon->settings;
+
+    daemon->settings = *other;
+    *other = held;
+    heat_board(daemon->heat)->lfu = daemon->settings.lfu;
+    daemon->scene.settings_version++;
+    link_wake(daemon);
+}
+
+/* Once this returns 0, the backstop fits the settings, and no delete chosen before is under way. */
+static int await_effect(struct daemon *daemon, unsigned old_parity, struct error *error)
+{
+    const struct scene *scene = &daemon->scene;
+    const struct governor *governor = &daemon->core->governor;
+    uint64_t deadline_ms = clock_ms() + SERVER_PATIENCE_MS;
+
+    while (scene->judged_version != scene->settings_version || scene->deleting[old_parity]) {
+        /* With no server there is nothing to check against; the next one is checked. */
+        if (!daemon->core->conn && !server_is_running(&daemon->server))
+            return 0;
+        if (clock_ms() > deadline_ms || daemon->stopping)
+            return fail(error, ETIMEDOUT, "the server is not answering; try again when it does");
+        turn_poll(NULL, 0, POLL_US);
+    }
+    return governor->refusal.text[0] ? fail(error, EINVAL, "%s", governor->refusal.text) : 0;
+}
+
+int daemon_configure(struct daemon *daemon, const struct settings *next, struct error *error)
+{
+    struct daemon_core *core = daemon->core;
+    struct settings other;
+    struct error ignored;
+
+    while (core->configuring)
+        turn_poll(NULL, 0, POLL_US);
+    core->configuring = true;
+    settings_copy(&other, next);
+    int code = configure_services(daemon, &other, error);
+    if (code == 0) {
+        unsigned old_parity = daemon->scene.settings_version % 2;
+
+        exchange(daemon, &other);
+        code = await_effect(daemon, old_parity, error);
+        if (code < 0)
+            exchange(daemon, &other);
+    }
+    if (code < 0)
+        configure_services(daemon, &daemon->settings, &ignored);
+    settings_free(&other);
+    daemon_retap(daemon);
+    core->configuring = false;
+    return code;
+}

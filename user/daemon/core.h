@@ -1,0 +1,54 @@
+/* What the daemon's own files share, and services do not see. */
+#pragma once
+
+#include <pthread.h>
+
+#include "daemon/daemon.h"
+#include "evict/governor.h"
+
+struct running_service {
+    const struct service *service;
+    void *state;
+};
+
+struct daemon_core {
+    struct running_service *services;
+    size_t service_count;
+    struct heat_store *store;
+    struct governor governor;
+    struct conn *conn; /* the governor's; null while there is none */
+    int wake_fd;       /* ends the governor's wait */
+    int stop_fd;       /* readable once the daemon is stopping */
+    uint64_t refreshes_asked, refreshes_done;
+    uint64_t governor_alive_ms;
+    bool configuring, configuring_probe;
+    bool proven; /* canaries have shown that this address leads to the process that we probe */
+    uint64_t tapped_ms, tapped_touches;
+    /* Running totals as they stood at the last CONFIG RESETSTAT. */
+    struct totals {
+        uint64_t hits, misses, expired, server_evicted;
+        uint64_t evicted_keys, evicted_bytes, dry_run_keys, accesses, dropped;
+    } reset;
+};
+
+#define CALL_SERVICES(daemon, hook, ...)                                                           \
+    do {                                                                                           \
+        for (size_t i = 0; i < (daemon)->core->service_count; i++) {                               \
+            struct running_service *running = &(daemon)->core->services[i];                        \
+            if (running->service->hook)                                                            \
+                running->service->hook(running->state, ##__VA_ARGS__);                             \
+        }                                                                                          \
+    } while (0)
+
+/* configure.c */
+int configure_services(struct daemon *daemon, const struct settings *next, struct error *error);
+
+/* link.c: the attachment to a server process, and the thread that governs it. */
+int link_open(struct daemon *daemon, struct error *error);
+void link_run(void *daemon);
+int link_close(struct daemon *daemon, struct error *error);
+void link_wake(void *daemon);
+
+/* keeper.c: the thread that keeps the table the right size and its slots true. */
+size_t keeper_slots_for(uint64_t keys);
+void keeper_run(void *daemon);

@@ -1,0 +1,229 @@
+/* Attaches to the server, governs it, and attaches again when it comes back. */
+#include <errno.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/turn.h"
+#include "daemon/core.h"
+
+#define RETRY_US 20000
+/* Canaries count as misses in the server, so a failed calibration is not hurried. */
+#define RECALIBRATE_US 1000000
+
+void link_wake(void *context)
+{
+    eventfd_write(((struct daemon *)context)->core->wake_fd, 1);
+}
+
+static void on_touch(void *context, const struct touch_event *event)
+{
+    struct daemon *daemon = context;
+
+    evictor_offer(&daemon->core->governor.evictor, event);
+    CALL_SERVICES(daemon, touched, event);
+}
+
+static void forget_heat(struct daemon *daemon)
+{
+    struct board *board = heat_board(daemon->heat);
+
+    board_flush(board, (__u32)-1);
+    board->census_done = 0;
+    daemon->scene.watching_since_ms = clock_ms();
+}
+
+static void detach_probe(struct daemon *daemon)
+{
+    struct probe *probe = daemon->probe;
+
+    /* Other threads may be in the middle of using it. */
+    daemon->probe = NULL;
+    while (probe && daemon->core->configuring_probe)
+        turn_poll(NULL, 0, 1000);
+    if (probe)
+        probe_detach(probe);
+}
+
+static int lose_connection(struct daemon *daemon, struct error *error)
+{
+    struct daemon_core *core = daemon->core;
+
+    fail(error, EIO, "%s", conn_failure(core->conn));
+    daemon->scene.obstacle = "the server is not answering";
+    conn_close(core->conn);
+    core->conn = NULL;
+    return -EIO;
+}
+
+static int connect_server(struct daemon *daemon, struct error *error)
+{
+    struct daemon_core *core = daemon->core;
+
+    if (!server_is_running(&daemon->server)) {
+        detach_probe(daemon);
+        int code = server_find_again(&daemon->server, error);
+        if (code < 0)
+            return code;
+    }
+    core->conn = conn_open(&daemon->server, error);
+    if (!core->conn)
+        return -EIO;
+    info_queue(core->conn, NULL);
+    if (!info_read(core->conn, &daemon->info))
+        return lose_connection(daemon, error);
+    if (strcmp(daemon->info.run_id, core->governor.backstop.run_id) != 0) {
+        daemon->server.own_hits = daemon->server.own_misses = 0;
+        core->reset.hits = core->reset.misses = 0;
+        core->reset.expired = core->reset.server_evicted = 0;
+        governor_begin(&core->governor);
+        /* A restarted server has its own policy again: protected keys cannot wait for probes. */
+        if (core->proven) {
+            daemon->scene.obstacle = "the server has restarted";
+            detach_probe(daemon);
+            governor_survey(&core->governor, core->conn);
+        }
+    }
+    return 0;
+}
+
+static int attach_probe(struct daemon *daemon, struct error *error)
+{
+    struct probe_options options = {
+        .server = &daemon->server,
+        .store = daemon->core->store,
+        .heat = daemon->heat,
+        .mode = daemon->settings.probe,
+        .on_touch = on_touch,
+        .on_wake = link_wake,
+        .context = daemon,
+    };
+    int code = 0;
+
+    if (daemon->info.loading)
+        return fail(error, EAGAIN, "the server is loading its data");
+    forget_heat(daemon);
+    struct probe *probe = probe_attach(&options, daemon->core->conn, &code, error);
+    if (!probe)
+        return code;
+    code = probe_configure(probe, daemon->settings.probe,
+                           daemon->settings.policy->ranking->needs_modifications, error);
+    if (code < 0) {
+        probe_detach(probe);
+        return code;
+    }
+    daemon->probe = probe;
+    daemon->core->proven = true;
+    daemon->scene.settings_version++; /* so that nothing is deleted before a survey */
+    log_line("attached to %s %s, pid %d", daemon->info.valkey ? "Valkey" : "Redis",
+             daemon->info.version, (int)daemon->server.pid);
+    return 0;
+}
+
+/* Makes whatever part of the attachment is missing. */
+static int establish(struct daemon *daemon, struct error *error)
+{
+    struct daemon_core *core = daemon->core;
+    int code = core->conn ? 0 : connect_server(daemon, error);
+
+    if (code == 0 && !daemon->probe)
+        code = attach_probe(daemon, error);
+    if (core->conn && (code == 0 || code == -EAGAIN || core->proven))
+        governor_survey(&core->governor, core->conn);
+    if (core->conn && conn_failure(core->conn))
+        code = lose_connection(daemon, error);
+    return code;
+}
+
+int link_open(struct daemon *daemon, struct error *error)
+{
+    struct governor *governor = &daemon->core->governor;
+    int code = establish(daemon, error);
+
+    if (code == -EAGAIN)
+        governor_set_state(governor, "disconnected", "%s", error->text);
+    else if (code < 0)
+        return code;
+    if (governor->refusal.text[0])
+        return fail(error, EINVAL, "%s", governor->refusal.text);
+    return 0;
+}
+
+static void rest(struct daemon *daemon, uint64_t wait_us, uint64_t wait_writes)
+{
+    struct daemon_core *core = daemon->core;
+    struct board *board = heat_board(daemon->heat);
+    struct pollfd wake = {.fd = core->wake_fd, .events = POLLIN};
+    eventfd_t count = 0;
+
+    board->wake_at = wait_writes ? board->modifications + wait_writes : 0;
+    if (turn_poll(&wake, 1, (long)wait_us) > 0)
+        eventfd_read(core->wake_fd, &count);
+    board->wake_at = 0;
+}
+
+/* Returns whether there is more to do at once. */
+static bool govern(struct daemon *daemon, bool rested)
+{
+    struct daemon_core *core = daemon->core;
+    struct error error;
+
+    /* A plan from before a rest is too old to delete by: the role, too, may have changed. */
+    if (rested)
+        core->governor.plan.deficit = 0;
+    bool more = governor_step(&core->governor, core->conn);
+
+    if (conn_failure(core->conn))
+        lose_connection(daemon, &error);
+    return more || !core->conn;
+}
+
+void link_run(void *context)
+{
+    struct daemon *daemon = context;
+    struct daemon_core *core = daemon->core;
+    struct governor *governor = &core->governor;
+    bool more = false;
+
+    while (!daemon->stopping) {
+        uint64_t asked = core->refreshes_asked;
+        uint64_t now_ms = clock_ms();
+        struct error error;
+
+        if (now_ms - core->governor_alive_ms > STAMP_SWEEP_MS) {
+            log_line("keyheat was stopped for so long that its times may have wrapped; "
+                     "heat starts afresh");
+            forget_heat(daemon);
+        }
+        bool stalled = now_ms - core->governor_alive_ms > 50;
+        core->governor_alive_ms = now_ms;
+        int code = core->conn && daemon->probe ? 0 : establish(daemon, &error);
+
+        if (code < 0)
+            governor_set_state(governor, "disconnected", "%s", error.text);
+        more = code == 0 && govern(daemon, !more || stalled);
+        core->refreshes_done = asked;
+        if (code < 0)
+            rest(daemon, !core->conn ? RETRY_US : code == -EAGAIN ? 100000 : RECALIBRATE_US, 0);
+        else if (!core->conn) /* do not spin on a server that takes a connection and fails it */
+            rest(daemon, RETRY_US, 0);
+        else if (!more)
+            rest(daemon, governor->plan.wait_us, governor->plan.wait_writes);
+    }
+}
+
+int link_close(struct daemon *daemon, struct error *error)
+{
+    struct daemon_core *core = daemon->core;
+    int code = 0;
+
+    detach_probe(daemon);
+    if (backstop_is_changed(&core->governor.backstop) && server_is_running(&daemon->server)) {
+        conn_close(core->conn); /* it may have been dropped since it was last used */
+        core->conn = conn_open(&daemon->server, error);
+        code = core->conn ? governor_restore(&core->governor, core->conn, error) : -EIO;
+    }
+    conn_close(core->conn);
+    core->conn = NULL;
+    return code;
+}

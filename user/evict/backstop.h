@@ -1,0 +1,41 @@
+/* The server's own maxmemory and policy, which bound it in a burst or when keyheat is dead. */
+#pragma once
+
+#include <limits.h>
+
+#include "settings/settings.h"
+
+struct server_limits {
+    uint64_t maxmemory;
+    char policy[32];
+};
+
+struct backstop {
+    char path[PATH_MAX]; /* where the originals are kept for the next daemon */
+    char run_id[48];
+    struct server_limits original; /* the operator's: restored at detach */
+    struct server_limits current;  /* what the server has, as far as we know */
+    /* A write whose reply was lost: if the server has these values, they are not the operator's. */
+    struct server_limits sent;
+    bool in_doubt;
+    char unwritable[160]; /* the server's refusal of CONFIG SET; empty if none */
+};
+
+/* Meets a server process for the first time. */
+void backstop_begin(struct backstop *backstop, const struct server_info *info);
+/* Takes over what the operator changed on the server. Returns whether `settings` changed. */
+bool backstop_follow(struct backstop *backstop, const struct server_info *info,
+                     struct settings *settings);
+
+/* The server's nearest policy that cannot take a key which these settings would keep. */
+const char *backstop_policy(const struct backstop *backstop, const struct settings *settings);
+/* Whether the server may take fewer kinds of key under policy `a` than under `b`. */
+bool backstop_is_narrower(const char *a, const char *b);
+/* Fails if the server's settings, left as they are, would defeat these. */
+int backstop_check(const struct backstop *backstop, const struct settings *settings,
+                   struct error *error);
+
+/* Gives the server these limits, and logs why. A refusal is noted in `unwritable`. */
+void backstop_write(struct backstop *backstop, struct conn *conn,
+                    const struct server_limits *wanted, const char *why);
+bool backstop_is_changed(const struct backstop *backstop);

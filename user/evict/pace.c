@@ -1,0 +1,109 @@
+#include "evict/pace.h"
+
+#include <math.h>
+
+#include "base/util.h"
+
+#define WINDOW_US         4000
+#define RATE_HALF_LIFE_US 1e6
+#define LAZY_PATIENCE_US  2000000
+/* A round this small keeps other clients waiting for about half a millisecond. */
+#define GENTLE_KEYS  192
+#define GENTLE_NAMES 640
+#define MAX_KEYS     8192
+#define MAX_NAMES    24576
+
+/* Net growth between two readings, had nothing been evicted. */
+static double growth(const struct reading *from, const struct reading *to)
+{
+    return (double)to->used - (double)from->used + (double)LESS(to->freed, from->freed);
+}
+
+/* The most that the writes between two readings could plausibly have added. */
+static double written(const struct reading *from, const struct reading *to)
+{
+    double writes = (double)LESS(to->writes, from->writes);
+
+    if (writes == 0)
+        return 0;
+    return MAX(4 * (double)LESS(to->input_bytes, from->input_bytes), 2 * writes * to->key_bytes);
+}
+
+/* A rate counts once it has held for two windows: one huge write, or a table growing, is no flood.
+ */
+static void measure_rate(struct pace *pace, const struct reading *now)
+{
+    double elapsed = (double)(now->now_us - pace->window.now_us);
+
+    if (elapsed < WINDOW_US)
+        return;
+    double rate = MIN(growth(&pace->window, now), written(&pace->window, now)) * 1e6 / elapsed;
+
+    pace->rate = MAX(pace->rate * exp2(-elapsed / RATE_HALF_LIFE_US), MIN(rate, pace->last_rate));
+    pace->last_rate = rate;
+    pace->window = *now;
+}
+
+/* While memory is being freed in the background, only new growth is worth a delete. */
+static uint64_t await_lazy_frees(struct pace *pace, const struct reading *now, uint64_t deficit)
+{
+    if (!now->lazy_frees || now->now_us - pace->lazy_since_us > LAZY_PATIENCE_US) {
+        bool overdue = now->lazy_frees && pace->lazy_level;
+
+        pace->lazy_since_us = now->now_us;
+        pace->lazy_level = 0;
+        if (overdue || !now->lazy_frees)
+            return deficit;
+    }
+    if (!pace->lazy_level || now->used < pace->lazy_level)
+        pace->lazy_level = now->used;
+    return MIN(deficit, now->used - pace->lazy_level);
+}
+
+struct plan pace_plan(struct pace *pace, const struct reading *reading)
+{
+    if (!pace->last.now_us)
+        pace->last = pace->window = *reading;
+    measure_rate(pace, reading);
+    pace->unexplained =
+        MAX(0, pace->unexplained + growth(&pace->last, reading) - written(&pace->last, reading));
+
+    double writes = (double)LESS(reading->writes, pace->last.writes);
+    double space = (double)LESS(reading->limit, reading->floor);
+    double used = (double)LESS(reading->used, reading->transient);
+    /* A refused write is worse than a key that the server chose, so it gets more room. */
+    double room = reading->refuses ? MIN(0.035 * space + 0.15 * pace->rate, 0.5 * space)
+                                   : MIN(0.015 * space + 0.04 * pace->rate, 0.25 * space);
+    double step = MIN(0.005 * space, GENTLE_KEYS * reading->key_bytes);
+    double target = (double)reading->limit - room;
+    struct plan plan = {.target = (uint64_t)target, .wait_us = 100000};
+
+    pace->last = *reading;
+    if (!reading->limit)
+        return plan;
+    pace->evicting = used > target - (pace->evicting ? step / 2 : 0);
+    plan.deficit = pace->evicting ? (uint64_t)(used - target + step) : 0;
+    plan.deficit = await_lazy_frees(pace, reading, plan.deficit);
+    plan.prepare = used > target - MAX(0.1 * space, 0.25 * pace->rate);
+    /* Either the room is running out, or the writes are outrunning a limit that was lowered. */
+    plan.hurry = used > target + room / 2 && writes > 0 &&
+                 (reading->binding ? pace->rate * 0.25 > (double)reading->limit - used
+                                   : writes > GENTLE_KEYS);
+
+    /* Every round trip waits for all other clients, so a round must outdo what they wrote. */
+    double inflow = MAX(writes, growth(&pace->window, reading) / reading->key_bytes);
+    plan.most_keys =
+        (size_t)CLAMP(writes > 0 ? (plan.hurry ? 4 : 2) * inflow : 0, GENTLE_KEYS, MAX_KEYS);
+    plan.most_names = (size_t)CLAMP(plan.most_keys > GENTLE_KEYS ? 8.0 * (double)plan.most_keys : 0,
+                                    GENTLE_NAMES, MAX_NAMES);
+    /* SCAN's reply takes the server's memory too. */
+    if (reading->binding)
+        plan.most_names = (size_t)CLAMP(room / 256, GENTLE_NAMES, (double)plan.most_names);
+
+    double slack = MAX(target - used, 0) + room / 8;
+    if (pace->rate > 0)
+        plan.wait_us = (uint64_t)CLAMP(slack / pace->rate * 1e6, 500, 100000);
+    /* The next writes may be much larger than the last. */
+    plan.wait_writes = (uint64_t)MAX(1, slack / MAX(4 * reading->key_bytes, 4096));
+    return plan;
+}

@@ -1,0 +1,48 @@
+/*
+ * When and how much to evict. Pure: readings of the server's memory in, a plan out.
+ *
+ *   limit   ---------   the server evicts, or refuses writes
+ *             room      grows with the rate at which data comes in, to cover our reaction time
+ *   target  ---------   eviction starts
+ *             step      taken in one go, so that round trips are few
+ *           ---------   eviction stops
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct reading {
+    uint64_t now_us;
+    uint64_t limit, used;
+    uint64_t floor;     /* what an empty server would use */
+    uint64_t transient; /* part of `used` that no delete should pay for */
+    bool lazy_frees;    /* some deleted keys still count in `used` */
+    bool refuses;       /* at the limit the server refuses writes */
+    bool binding;       /* the server has this limit too */
+    double key_bytes;   /* a typical key's size */
+    /* Running totals. */
+    uint64_t freed, input_bytes, writes;
+};
+
+struct plan {
+    uint64_t target;
+    uint64_t deficit;             /* bytes to free now */
+    bool prepare;                 /* the limit is near: have candidates ready */
+    bool hurry;                   /* the limit is about to be hit: speed before choice */
+    size_t most_keys, most_names; /* in one round */
+    /* With nothing to do, look again after this long, or after this many writes. */
+    uint64_t wait_us, wait_writes;
+};
+
+/* Starts as zeros. */
+struct pace {
+    struct reading last, window;
+    double last_rate, rate; /* bytes/s: in the last window, and the recent peak */
+    double unexplained;     /* growth that writes cannot account for; the caller may reset it */
+    bool evicting;
+    uint64_t lazy_since_us, lazy_level;
+};
+
+struct plan pace_plan(struct pace *pace, const struct reading *reading);
