@@ -209,6 +209,7 @@ bool heat_touch(struct heat *heat, struct touch_event *event)
         copy_start(start, event->name);
         slot = touch_slot(heat->board, page, tag, event->kind, start, event->now_ms);
     }
+    watch_touch(&heat->board->watch, tag, slot, event->kind);
     touch_apply(heat->board, slot, event->kind, event->now_ms);
     event->weight = touch_weight(heat->board);
     return touch_tapped(heat->board, event->hash, event->kind, event->weight);
