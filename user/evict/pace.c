@@ -5,7 +5,7 @@
 #include "base/util.h"
 
 #define WINDOW_US         4000
-#define RATE_HALF_LIFE_US 1e6
+#define RATE_HALF_LIFE_US 5e5
 #define LAZY_PATIENCE_US  2000000
 /* A round this small keeps other clients waiting for about half a millisecond. */
 #define GENTLE_KEYS  192
@@ -62,8 +62,9 @@ static uint64_t await_lazy_frees(struct pace *pace, const struct reading *now, u
 
 struct plan pace_plan(struct pace *pace, const struct reading *reading)
 {
-    if (!pace->last.now_us)
-        pace->last = pace->window = *reading;
+    /* A load that has just ended is no reason to go far below a new limit. */
+    if (!pace->last.now_us || pace->last.limit != reading->limit)
+        *pace = (struct pace){.last = *reading, .window = *reading};
     measure_rate(pace, reading);
     pace->unexplained =
         MAX(0, pace->unexplained + growth(&pace->last, reading) - written(&pace->last, reading));
