@@ -5,4 +5,4 @@ LINT_DEPS += eslint
 .PHONY: lint-js
 run-lint: lint-js
 lint-js:
-	$(call on,NODE_PATH=/usr/share/nodejs eslint,$(filter %.js,$(LINTED)))
+	$(call on,NODE_PATH=/usr/share/nodejs eslint --format unix,$(filter %.js,$(LINTED)))

@@ -175,7 +175,7 @@ static enum exit_status write_file(struct job *job, const struct format *format,
     job->file = outfile_open(path, &error);
     if (!job->file)
         return cli_failed("%s", error.text);
-    if (!format->write(job)) {
+    if (!keyspace_open(&job->keyspace, job->args, job->db, job->match) || !format->write(job)) {
         outfile_discard(job->file);
         return EXIT_FAILED;
     }
@@ -190,7 +190,6 @@ static enum exit_status run(const struct cli_args *args)
     const char *path = cli_value(args, "output");
     const struct format *format = path ? format_of(path) : NULL;
     struct job job = {.args = args, .match = cli_value(args, "match")};
-    enum exit_status status = EXIT_FAILED;
     long long db = -1;
 
     if (!format)
@@ -201,8 +200,8 @@ static enum exit_status run(const struct cli_args *args)
     job.db = db;
     if (cli_value(args, "redact"))
         job.redactor = redactor_open();
-    if (keyspace_open(&job.keyspace, args, job.db, job.match))
-        status = write_file(&job, format, path);
+
+    enum exit_status status = write_file(&job, format, path);
     keyspace_close(&job.keyspace);
     redactor_close(job.redactor);
     return status;

@@ -81,12 +81,12 @@ static void clear_progress(struct keyspace *keyspace)
 
 struct reader {
     struct keyspace *keyspace;
-    struct recent *recent;
+    struct recent recent;
     keyspace_take *take;
     void *context;
 };
 
-static bool take_page(const struct reader *reader, const redisReply *page)
+static bool take_page(struct reader *reader, const redisReply *page)
 {
     struct keyspace *keyspace = reader->keyspace;
     struct error error;
@@ -97,7 +97,7 @@ static bool take_page(const struct reader *reader, const redisReply *page)
     }
     struct bytes rest = reply_bytes(page->element[1]);
     for (struct heat_row row; heat_row_unpack(&rest, &row);) {
-        if (!recent_add(reader->recent, row.db, row.name))
+        if (!recent_add(&reader->recent, row.db, row.name))
             continue;
         if (reader->take(reader->context, &row, &error) < 0) {
             cli_failed("%s", error.text);
@@ -110,7 +110,7 @@ static bool take_page(const struct reader *reader, const redisReply *page)
     return true;
 }
 
-static bool read_daemon(const struct reader *reader, struct conn *conn)
+static bool read_daemon(struct reader *reader, struct conn *conn)
 {
     for (conn_queuef(conn, "HEATMAP NEXT");; show_progress(reader->keyspace)) {
         const redisReply *page = cli_reply(conn);
@@ -130,10 +130,10 @@ bool keyspace_read(struct keyspace *keyspace, keyspace_take *take, void *context
     bool good = true;
 
     for (size_t i = 0; good && i < keyspace->count; i++) {
-        struct reader reader = {keyspace, recent_open(), take, context};
+        struct reader reader = {.keyspace = keyspace, .take = take, .context = context};
 
         good = read_daemon(&reader, keyspace->conns[i]);
-        recent_close(reader.recent);
+        recent_free(&reader.recent);
     }
     clear_progress(keyspace);
     return good;

@@ -6,13 +6,16 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "base/hashset.h"
 
 /* At least this many names are remembered. */
-#define RECENT_NAMES (1 << 16)
+#define RECENT_NAMES 60000
 
-struct recent;
+/* Starts as zeros. */
+struct recent {
+    struct hashset older, newer;
+};
 
-struct recent *recent_open(void);
-void recent_close(struct recent *recent);
 /* Remembers the key, and returns whether it is new. */
 bool recent_add(struct recent *recent, int db, struct bytes name);
+void recent_free(struct recent *recent);

@@ -179,19 +179,19 @@ static sds read_page(struct daemon *daemon, struct conn *conn, struct walk *walk
     return page;
 }
 
-/* Whether the cursor still means what it did, so that no key can be left out or listed twice. */
-static bool db_is_steady(const struct daemon *daemon, struct walk *walk, bool first_page)
+/* Changes when the database under way is flushed or swapped. */
+static uint64_t db_identity(const struct daemon *daemon, const struct walk *walk)
 {
-    int db = walk->dbs[walk->db_index].db;
-    uint64_t identity = heat_hash(daemon->heat, db, bytes_of("")); /* a flush or swap changes it */
-    uint64_t keys = db_now(daemon, db).keys;
+    return heat_hash(daemon->heat, walk->dbs[walk->db_index].db, bytes_of(""));
+}
 
-    if (first_page) {
-        walk->identity = identity;
-        walk->most_keys = 0;
-    }
+/* Whether the cursor still means what it did, so that no key can be left out or listed twice. */
+static bool db_is_steady(const struct daemon *daemon, struct walk *walk)
+{
+    uint64_t keys = db_now(daemon, walk->dbs[walk->db_index].db).keys;
+
     walk->most_keys = MAX(walk->most_keys, keys);
-    return identity == walk->identity &&
+    return db_identity(daemon, walk) == walk->identity &&
            (walk->most_keys <= RECENT_NAMES || walk->most_keys / (keys + 1) <= MOST_SHRINKAGE);
 }
 
@@ -202,18 +202,22 @@ static void next_page(struct daemon *daemon, struct control_client *client, stru
     if (!conn)
         return;
     conn_set_timeout(conn, SERVER_MS);
-    db_is_steady(daemon, walk, walk->cursor == 0);
+    if (daemon->info.cluster && daemon->info.replica)
+        conn_call(conn, "READONLY"); /* or it would send every question on to its primary */
+    if (walk->cursor == 0) {
+        walk->identity = db_identity(daemon, walk);
+        walk->most_keys = db_now(daemon, walk->dbs[walk->db_index].db).keys;
+    }
     walk->scans = 0;
 
     sds page = read_page(daemon, conn, walk);
     if (conn_failure(conn)) {
-        reply_error(client, "ERR lost the server during the export (%s); run it again",
+        reply_error(client, "lost the server during the export (%s); run it again",
                     conn_failure(conn));
     } else if (daemon->server.pid != walk->server_pid) {
-        reply_error(client, "ERR the server restarted during the export; run it again");
-    } else if (!db_is_steady(daemon, walk, false)) {
-        reply_error(client,
-                    "ERR database %d was emptied or swapped during the export; run it again",
+        reply_error(client, "the server restarted during the export; run it again");
+    } else if (!db_is_steady(daemon, walk)) {
+        reply_error(client, "database %d was emptied or swapped during the export; run it again",
                     walk->dbs[walk->db_index].db);
     } else {
         reply_array(client, 2);
@@ -234,7 +238,7 @@ static void run(struct daemon *daemon, struct control_client *client, size_t arg
         number_parse_integer(argv[2], &db) && db >= -1 && db <= INT32_MAX)
         start(daemon, client, db, argc == 4 ? &argv[3] : NULL);
     else if (!bytes_is(argv[1], "next") || argc != 2 || !walk)
-        reply_error(client, "ERR syntax error: send HEATMAP START db [glob], then HEATMAP NEXT");
+        reply_error(client, "syntax error: send HEATMAP START db [glob], then HEATMAP NEXT");
     else if (walk->db_index < walk->db_count)
         next_page(daemon, client, walk);
     else

@@ -1,0 +1,183 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#include "report/activity.h"
+#include "report/fields.h"
+#include "report/page.h"
+#include "report/recent.h"
+#include "report/squarify.h"
+#include "report/survey.h"
+
+typedef sds name_maker(sds out, unsigned index);
+
+/* A word with no digit in it, different for each index. */
+static sds append_word(sds out, unsigned index)
+{
+    do
+        out = sdscatlen(out, &"ghijklmnopqrstuw"[index % 16], 1);
+    while (index /= 16);
+    return out;
+}
+
+static json_t *survey_of(unsigned count, name_maker *make)
+{
+    json_t *servers = json_pack("[{si}]", "observed_ms", 60000);
+    struct survey_source source = {.servers = servers, .db = -1};
+    struct survey *survey = survey_open(&source);
+
+    for (unsigned i = 0; i < count; i++) {
+        sds name = make(sdsempty(), i);
+
+        survey_add(survey, &(struct heat_row){.name = {name, sdslen(name)},
+                                              .cells = {100 + i % 7, -1, 5, 9, 6, i % 50, 1}});
+        sdsfree(name);
+    }
+
+    json_t *result = survey_finish(survey);
+    survey_close(survey);
+    json_decref(servers);
+    return result;
+}
+
+/* Also checks that every node is the sum of its children. */
+static double keys_in_leaf(const json_t *node, const char *label)
+{
+    const json_t *children = json_object_get(node, "children");
+    double found = 0, keys = 0, bytes = 0;
+
+    if (!json_array_size(children))
+        return strcmp(field_text(node, "label"), label) ? 0 : field_number(node, "keys");
+    for (size_t i = 0; i < json_array_size(children); i++) {
+        found += keys_in_leaf(json_array_get(children, i), label);
+        keys += field_number(json_array_get(children, i), "keys");
+        bytes += field_number(json_array_get(children, i), "bytes");
+    }
+    assert_int_equal(keys, field_number(node, "keys"));
+    assert_int_equal(bytes, field_number(node, "bytes"));
+    return found;
+}
+
+static sds named_users(sds out, unsigned index)
+{
+    if (index % 10 == 0)
+        return sdscat(out, index ? "user:admin:token" : "config:flags");
+    return sdscat(append_word(sdscat(out, "user:"), index / 2), index % 2 ? ":cart" : ":name");
+}
+
+static void words_that_serve_as_ids_are_folded(void **state)
+{
+    (void)state;
+    for (unsigned count = 200; count <= 20000; count *= 100) {
+        json_t *survey = survey_of(count, named_users);
+        const json_t *tree = json_object_get(survey, "tree");
+
+        assert_int_equal(keys_in_leaf(tree, "user:*:cart"), count / 2);
+        assert_int_equal(keys_in_leaf(tree, "user:admin:token"), count / 10 - 1);
+        assert_int_equal(keys_in_leaf(tree, "config:flags"), 1);
+        json_decref(survey);
+    }
+}
+
+static sds bushy_and_long(sds out, unsigned index)
+{
+    for (unsigned level = 0, rest = index * 2654435761U; level < 5; level++, rest /= 20)
+        out = sdscat(append_word(out, rest % 20), "<<<<<<<<<<:");
+    for (int i = 0; i < 30; i++)
+        out = sdscat(out, "<\1<\2<\3<\4<\5");
+    return out;
+}
+
+static void the_worst_names_keep_the_page_small_and_the_totals_whole(void **state)
+{
+    json_t *survey = survey_of(30000, bushy_and_long);
+    const json_t *tree = json_object_get(survey, "tree");
+
+    (void)state;
+    keys_in_leaf(tree, "");
+    assert_int_equal(field_number(tree, "keys"), 30000);
+    assert_in_range(json_array_size(json_object_get(survey, "key_rows")), 1000, 29999);
+    assert_in_range(page_json_size(survey), 1, 9500000);
+    json_decref(survey);
+}
+
+static void timelines_with_other_steps_and_ends_are_lined_up(void **state)
+{
+    json_t *timelines = json_loads("[{\"step_ms\": 1000, \"end_wall_ms\": 8000, \"prefixes\": ["
+                                   "   {\"prefix\": \"a:*\", \"reads\": [2, 4, 6, 8]}]},"
+                                   " {\"step_ms\": 2000, \"end_wall_ms\": 10000, \"prefixes\": ["
+                                   "   {\"prefix\": \"a:*\", \"reads\": [10, 20, 30]}]}]",
+                                   0, NULL);
+    json_t *activity = activity_json(timelines, NULL);
+    const json_t *rows = json_object_get(activity, "rows");
+    const json_t *reads = json_array_get(json_object_get(json_array_get(rows, 0), "rates"), 0);
+
+    (void)state;
+    assert_int_equal(json_array_size(rows), 1);
+    assert_int_equal(item_number(reads, 0), (2 + 4 + 10) / 2);
+    assert_int_equal(item_number(reads, 1), (6 + 8 + 20) / 2);
+    assert_int_equal(item_number(reads, 2), 30 / 2);
+    json_decref(activity);
+    json_decref(timelines);
+}
+
+static void boxes_have_their_share_of_the_area_and_are_not_slivers(void **state)
+{
+    static const double weights[] = {6, 6, 4, 3, 2, 2, 1};
+    struct box boxes[COUNT_OF(weights)];
+
+    (void)state;
+    squarify((struct box){0, 0, 60, 40}, weights, COUNT_OF(weights), boxes);
+    for (size_t i = 0; i < COUNT_OF(weights); i++) {
+        assert_float_equal(boxes[i].width * boxes[i].height, 100 * weights[i], 0.01);
+        assert_true(boxes[i].x + boxes[i].width < 60.01 && boxes[i].y + boxes[i].height < 40.01);
+        assert_true(boxes[i].width < 3 * boxes[i].height && boxes[i].height < 3 * boxes[i].width);
+    }
+}
+
+static void a_repeat_within_the_window_is_known(void **state)
+{
+    struct recent recent = {0};
+
+    (void)state;
+    for (int i = 0; i < 3 * RECENT_NAMES; i++) {
+        int earlier = MAX(i - RECENT_NAMES, 0);
+
+        assert_true(recent_add(&recent, 0, (struct bytes){(char *)&i, sizeof(i)}));
+        assert_false(recent_add(&recent, 0, (struct bytes){(char *)&earlier, sizeof(earlier)}));
+    }
+    assert_true(recent.older.count + recent.newer.count <= 2 * RECENT_NAMES);
+    recent_free(&recent);
+}
+
+static void names_that_differ_only_in_the_middle_are_not_repeats(void **state)
+{
+    static char name[10000];
+    struct recent recent = {0};
+
+    (void)state;
+    assert_true(recent_add(&recent, 0, (struct bytes){name, sizeof(name)}));
+    assert_true(recent_add(&recent, 1, (struct bytes){name, sizeof(name)}));
+    name[6000] = 1;
+    assert_true(recent_add(&recent, 0, (struct bytes){name, sizeof(name)}));
+    recent_free(&recent);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(words_that_serve_as_ids_are_folded),
+        cmocka_unit_test(the_worst_names_keep_the_page_small_and_the_totals_whole),
+        cmocka_unit_test(timelines_with_other_steps_and_ends_are_lined_up),
+        cmocka_unit_test(boxes_have_their_share_of_the_area_and_are_not_slivers),
+        cmocka_unit_test(a_repeat_within_the_window_is_known),
+        cmocka_unit_test(names_that_differ_only_in_the_middle_are_not_repeats),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
