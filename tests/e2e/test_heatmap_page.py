@@ -1,16 +1,15 @@
 """The heat map's page, in headless Chromium, and its picture."""
 import json
 import re
-import shutil
 import struct
 from types import SimpleNamespace
 
 import pytest
 from selenium import webdriver
-from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.keys import Keys
 
 from harness import Lab, wait_until
+from harness.browser import chromium
 
 MARKUP = ["</script><script>document.title='run'</script>", "<!--<script>",
           "<img src=x onerror=\"document.title='run'\">:1", "/*SCRIPT*/"]
@@ -50,14 +49,8 @@ def survey_in(path):
 
 @pytest.fixture(scope="module")
 def browser(files):
-    options = webdriver.ChromeOptions()
-    for flag in ("--headless=new", "--no-sandbox", "--disable-gpu", "--window-size=1400,1000",
-                 "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND",
-                 "--remote-debugging-pipe", f"--user-data-dir={files.dir}/browser"):
-        options.add_argument(flag)
-    driver = webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)
-    yield driver
-    driver.quit()
+    with chromium(files.dir) as driver:
+        yield driver
 
 
 class Page:

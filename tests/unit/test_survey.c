@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include <cmocka.h>
+#undef fail /* base/error.h has its own */
 
 #include "report/activity.h"
 #include "report/fields.h"

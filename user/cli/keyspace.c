@@ -12,14 +12,6 @@
 #define PROGRESS_MS 100
 #define PATIENCE_MS 90000 /* longer than the daemon waits for its server */
 
-static bool is_listed(const json_t *servers, const json_t *server)
-{
-    for (size_t i = 0; i < json_array_size(servers); i++)
-        if (field_number(json_array_get(servers, i), "pid") == field_number(server, "pid"))
-            return true;
-    return false;
-}
-
 static bool start(struct keyspace *keyspace, struct conn *conn, int db, const char *match)
 {
     conn_set_timeout(conn, PATIENCE_MS);
@@ -28,16 +20,11 @@ static bool start(struct keyspace *keyspace, struct conn *conn, int db, const ch
     json_t *server = cli_reply_json(conn);
     if (!server)
         return false;
-
-    bool twice = is_listed(keyspace->servers, server);
     json_array_append_new(keyspace->servers, server);
     keyspace->expected += field_number(server, "keys");
-    if (field_number(server, "format") != HEAT_ROW_FORMAT)
-        cli_failed("the daemon is another version of keyheat; restart it, or use its binary");
-    else if (twice)
-        cli_failed("two --control sockets lead to the same server; name each server once");
-    else
+    if (field_number(server, "format") == HEAT_ROW_FORMAT)
         return true;
+    cli_failed("the daemon is another version of keyheat; restart it, or use its binary");
     return false;
 }
 

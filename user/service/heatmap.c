@@ -86,13 +86,13 @@ static void start(struct daemon *daemon, struct control_client *client, int db,
             keys += info->dbs[i].keys;
         }
     }
-    reply_json(client, json_pack("{si sI si ss ss ss ss sI sI sI}", "format", HEAT_ROW_FORMAT,
-                                 "keys", keys, "pid", walk->server_pid, "id", daemon->server.id,
-                                 "product", info->valkey ? "Valkey" : "Redis", "version",
-                                 info->version, "policy", daemon->settings.policy->name,
-                                 "used_memory", (json_int_t)info->used_memory, "maxmemory",
-                                 (json_int_t)daemon->settings.maxmemory, "observed_ms",
-                                 (json_int_t)(clock_ms() - CLOCK_START_MS)));
+    reply_json(client,
+               json_pack("{si sI ss ss ss ss sI sI sI}", "format", HEAT_ROW_FORMAT, "keys", keys,
+                         "id", daemon->server.id, "product", info->valkey ? "Valkey" : "Redis",
+                         "version", info->version, "policy", daemon->settings.policy->name,
+                         "used_memory", (json_int_t)info->used_memory, "maxmemory",
+                         (json_int_t)daemon->settings.maxmemory, "observed_ms",
+                         (json_int_t)(clock_ms() - CLOCK_START_MS)));
 }
 
 static void queue_scan(struct conn *conn, struct walk *walk)

@@ -72,8 +72,8 @@ function boxElement(box, label, bytes, action) {
 }
 
 function nodeLines(node) {
-  return [node.label,
-    `${size(node.bytes)} (${percent(node.bytes, survey.tree.bytes)}) in ${plural(node.keys, 'key')}`,
+  const share = percent(node.bytes, survey.tree.bytes);
+  return [node.label, `${size(node.bytes)} (${share}) in ${plural(node.keys, 'key')}`,
     `≈ ${plural(node.reads, 'read')}, ≈ ${plural(node.writes, 'write')}`,
     `${percent(node.traits[0][1], node.bytes)} of bytes never read`,
     `${percent(node.with_ttl, node.keys)} of keys have a TTL`];
