@@ -20,7 +20,7 @@ test-kernel: deps-test
 ARM64_ROOT = $(CACHE)/root-arm64
 ARM64_LIB  = $(ARM64_ROOT)/usr/lib/aarch64-linux-gnu
 ARM64_CC   = aarch64-linux-gnu-gcc --sysroot=$(ARM64_ROOT) -B$(ARM64_LIB) \
-             -isystem $(ARM64_ROOT)/usr/include
+             -isystem $(ARM64_ROOT)/usr/include/aarch64-linux-gnu -isystem $(ARM64_ROOT)/usr/include
 ARM64_MAKE = $(Q)PKG_CONFIG_SYSROOT_DIR=$(ARM64_ROOT) \
              PKG_CONFIG_LIBDIR=$(ARM64_LIB)/pkgconfig:$(ARM64_ROOT)/usr/share/pkgconfig \
              CPATH=$(ARM64_ROOT)/usr/include/aarch64-linux-gnu \
