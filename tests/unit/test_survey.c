@@ -147,7 +147,7 @@ static void a_repeat_within_the_window_is_known(void **state)
 
     (void)state;
     for (int i = 0; i < 3 * RECENT_NAMES; i++) {
-        int earlier = MAX(i - RECENT_NAMES, 0);
+        int earlier = MAX(i + 1 - RECENT_NAMES, 0);
 
         assert_true(recent_add(&recent, 0, (struct bytes){(char *)&i, sizeof(i)}));
         assert_false(recent_add(&recent, 0, (struct bytes){(char *)&earlier, sizeof(earlier)}));
