@@ -1,27 +1,205 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* What the heat policy notes at each touch: a key's class, and how soon each class comes back. */
+/*
+ * What the heat policy notes at each touch: a key's class, and how soon each class is read again.
+ *
+ * A key's habit says how often it was read, how far apart, and whether a write came last. Each
+ * read is counted twice by the age that it ended: under the key's habit and size, and under its
+ * name's prefix. Reads of ghosts count too, so an eviction does not hide its own outcome.
+ */
 #pragma once
 
 #include "slot.h"
 
 #define REUSE_NAME_BYTES 32
 
-struct reuse_counts {
-    __u32 requests;
+#define REUSE_AGES     56 /* two for each doubling of milliseconds: the last starts at 4.7 days */
+#define REUSE_GAPS     (REUSE_AGES / 4)
+#define REUSE_SIZES    10 /* unknown, then one for each factor of four */
+#define REUSE_PREFIXES 64
+
+/* The slot's `reuse` bits: the smoothed age at which it is read, its prefix class, and a flag. */
+#define REUSE_GAP_MASK     63U
+#define REUSE_PREFIX_SHIFT 6
+#define REUSE_WRITTEN      (1U << 12)
+
+/* A write this soon after a miss is the application filling the cache, not news about the key. */
+#define REUSE_FILL_MS 2000
+
+enum reuse_habit {
+    HABIT_UNSEEN, /* older than the attach, and not touched since */
+    HABIT_UNREAD,
+    HABIT_READ_ONCE,
+    HABIT_READ_TWICE, /* from here on, keys are told apart by their gaps too */
+    HABIT_READ_THRICE,
+    HABIT_READ_5,
+    HABIT_READ_9,
+    HABIT_READ_24,
+    HABIT_READ_MORE,
+    HABIT_REWRITTEN, /* read before, but written last */
+    REUSE_HABITS,
 };
 
-/* The `reuse` bits of a new slot. `start` holds the name's first bytes, padded with zeros. */
+/* A row is a habit with a gap. */
+#define REUSE_ROWS (HABIT_READ_TWICE + (REUSE_HABITS - HABIT_READ_TWICE) * REUSE_GAPS)
+/* Prefixes are counted under fewer habits: not read since written, read once, and read more. */
+#define REUSE_GROUPS 3
+
+struct reuse_counts {
+    __u32 by_size[REUSE_ROWS][REUSE_SIZES][REUSE_AGES];
+    __u32 by_prefix[REUSE_GROUPS][REUSE_PREFIXES][REUSE_AGES];
+};
+
+/* Where a key stands. */
+struct reuse_cell {
+    __u32 row, size, group, prefix, age;
+};
+
+/* Without a branch for each bit, which would multiply the paths that the BPF verifier walks. */
+SHARED_FN __u32 reuse_log2(__u32 value)
+{
+#ifdef __bpf__
+    value |= value >> 1;
+    value |= value >> 2;
+    value |= value >> 4;
+    value |= value >> 8;
+    value |= value >> 16;
+    return __builtin_popcount(value) - 1;
+#else
+    return 31 - __builtin_clz(value);
+#endif
+}
+
+/* Keeps an index in range in a way that the compiler cannot hide from the verifier. */
+SHARED_FN __u64 reuse_below(__u64 index, __u32 count)
+{
+#ifdef __bpf__
+    asm volatile("" : "+r"(index));
+    if (index >= count)
+        index = count - 1;
+    asm volatile("" : "+r"(index));
+    return index;
+#else
+    return index < count ? index : count - 1;
+#endif
+}
+
+SHARED_FN __u32 reuse_age_bucket(__u64 age_ms)
+{
+    __u32 shifted = reuse_below(age_ms + 2, 1U << (REUSE_AGES / 2 + 1));
+    __u32 octave = reuse_log2(shifted) - 1;
+
+    return 2 * octave + ((shifted >> (octave & 31)) & 1);
+}
+
+SHARED_FN __u64 reuse_age_start(__u32 bucket)
+{
+    return ((2ULL + (bucket & 1)) << (bucket >> 1)) - 2;
+}
+
+SHARED_FN __u32 reuse_habit(const struct slot *slot)
+{
+    /* A hexadecimal digit for each value of the tally, lowest first. It is exact up to 16. */
+    const __u64 by_reads = 0x7777776666554321ULL;
+    __u32 reads = slot->reads;
+
+    if (!slot->seen)
+        return HABIT_UNSEEN;
+    if (reads && (slot->reuse & REUSE_WRITTEN))
+        return HABIT_REWRITTEN;
+    if (reads < 16)
+        return (by_reads >> (4 * reads)) & 15;
+    return reads <= 20 ? HABIT_READ_24 : HABIT_READ_MORE;
+}
+
+SHARED_FN __u32 reuse_first_row(__u32 habit)
+{
+    return habit < HABIT_READ_TWICE ? habit
+                                    : HABIT_READ_TWICE + (habit - HABIT_READ_TWICE) * REUSE_GAPS;
+}
+
+SHARED_FN __u32 reuse_prefix(const struct slot *slot)
+{
+    return (slot->reuse >> REUSE_PREFIX_SHIFT) % REUSE_PREFIXES;
+}
+
+SHARED_FN __u32 reuse_age(const struct slot *slot, __u64 now_ms)
+{
+    return slot->accessed ? reuse_age_bucket(stamp_age(slot->accessed, now_ms)) : REUSE_AGES - 1;
+}
+
+SHARED_FN struct reuse_cell reuse_cell(const struct slot *slot, __u32 age)
+{
+    /* Two bits for each habit. */
+    const __u32 groups = 1 << 2 * HABIT_READ_ONCE | 0xaaa << 2 * HABIT_READ_TWICE;
+    __u32 habit = reuse_habit(slot);
+    __u32 gap = habit < HABIT_READ_TWICE ? 0 : (slot->reuse & REUSE_GAP_MASK) / 4;
+
+    return (struct reuse_cell){
+        .row = reuse_below(reuse_first_row(habit) + gap, REUSE_ROWS),
+        .size = reuse_below((slot->size + 15) / 16, REUSE_SIZES),
+        .group = reuse_below((groups >> 2 * habit) & 3, REUSE_GROUPS),
+        .prefix = reuse_prefix(slot),
+        .age = reuse_below(age, REUSE_AGES),
+    };
+}
+
+/* A name that was only ever missed says nothing about the keys that could be kept. */
+SHARED_FN bool reuse_existed(const struct slot *slot)
+{
+    return slot->state == SLOT_LIVE || (slot->modified | slot->size);
+}
+
+/*
+ * The `reuse` bits of a new slot. `start` holds the name's first bytes, padded with zeros.
+ *
+ * The class is a hash of the parts between : / . and |, less those with two digits or more and
+ * less the last, which are taken for ids. So user:17:cart:3 and user:4711:cart:x share a class.
+ * A name of one part is classed by what comes before its first digit.
+ */
 SHARED_FN __u32 reuse_first(const __u64 start[REUSE_NAME_BYTES / 8])
 {
-    (void)start;
-    return 0;
+    const __u8 *name = (const __u8 *)start;
+    __u32 kept = 0, lead = 0, part = 0, digits = 0;
+
+    for (int i = 0; i < REUSE_NAME_BYTES && name[i]; i++) {
+        __u32 byte = name[i];
+
+        if (byte - '0' < 10) {
+            lead = lead ? lead : part + 1;
+            digits = digits ? 2 : 1;
+        } else if (byte == ':' || (byte | 1) == '/' || byte == '|') {
+            kept = digits < 2 ? kept * 0x01000193 + part + 1 : kept;
+            part = digits = 0;
+            continue;
+        }
+        part = part * 31 + byte;
+    }
+    return ((kept ? kept : lead) * 0x9e3779b1) >> 26 << REUSE_PREFIX_SHIFT;
+}
+
+SHARED_FN void reuse_read(struct slot *slot, struct reuse_counts *counts, __u64 now_ms)
+{
+    __u32 age = reuse_age(slot, now_ms);
+    __u32 bits = slot->reuse;
+    __u32 gap = slot->reads < 2 ? age : ((bits & REUSE_GAP_MASK) + age + 1) / 2;
+
+    if (counts && reuse_existed(slot)) {
+        struct reuse_cell cell = reuse_cell(slot, age);
+
+        counts->by_size[cell.row][cell.size][cell.age]++;
+        counts->by_prefix[cell.group][cell.prefix][cell.age]++;
+    }
+    slot->reuse = (bits & ~(REUSE_GAP_MASK | REUSE_WRITTEN)) | gap;
 }
 
 /* Sees each touch before the rest of the slot changes. `counts` is null unless learning. */
 SHARED_FN void reuse_touch(struct slot *slot, struct reuse_counts *counts, enum touch kind,
                            __u64 now_ms, __u32 random)
 {
-    (void)slot, (void)now_ms, (void)random;
-    if (counts && kind == TOUCH_READ)
-        counts->requests++;
+    (void)random;
+    if (kind == TOUCH_READ)
+        reuse_read(slot, counts, now_ms);
+    else if (kind == TOUCH_WRITE && (slot->state == SLOT_LIVE || !slot->accessed ||
+                                     stamp_age(slot->accessed, now_ms) > REUSE_FILL_MS))
+        slot->reuse |= REUSE_WRITTEN;
 }

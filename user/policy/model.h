@@ -1,0 +1,24 @@
+/* What the heat policy has learned: how many hits a key of each class and age has to offer. */
+#pragma once
+
+#include <stddef.h>
+
+#include "reuse.h"
+
+/* A round of learning is this many steps, each well under a millisecond. */
+#define MODEL_STEPS (REUSE_HABITS + REUSE_GROUPS)
+
+struct reuse_model;
+
+struct reuse_model *model_new(void);
+void model_free(struct reuse_model *model);
+
+/* Notes that keys like this one spent `key_ms`, summed over all of them, waiting to be read. */
+void model_expose(struct reuse_model *model, const struct slot *slot, __u64 now_ms, float key_ms);
+/* Takes one step's share out of `counts`, learns from it, and multiplies its memory by `keep`. */
+void model_learn(struct reuse_model *model, struct reuse_counts *counts, int step, float keep);
+
+/* The hits for each millisecond that keeping the key is expected to give. `model` may be null. */
+float model_hit_rate(const struct reuse_model *model, const struct slot *slot, __u64 now_ms);
+/* The size to assume for a key that was not measured. `model` may be null. */
+float model_usual_size(const struct reuse_model *model);
