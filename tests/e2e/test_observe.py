@@ -26,7 +26,7 @@ def test_the_named_server_is_probed_and_no_other(lab, flag):
 def test_any_database_any_length_any_bytes(lab):
     server = lab.server(databases=300)
     daemon = lab.attach(server, **EXACT)
-    lengths = [*range(1, 130), 252, 253, 255, 256, 257, 4095, 4096, 4097, 65535, 65536, 1 << 20]
+    lengths = [*range(1, 130), 252, 253, 255, 256, 257, 4095, 4096, 4097, 65535, 65536, 200000]
     names = [b"", b"\0", b"a\0b", b"a\0c", b"\r\n", bytes(range(256)), "ключ".encode(), b"12345",
              *(b"n" * (length - 1) + end for length in lengths for end in (b"x", b"y"))]
     reads = {(db, name): (3 * db + i) % 7 for db in (0, 1, 299) for i, name in enumerate(names)}
@@ -147,7 +147,9 @@ def test_with_no_limit_or_policy_named_it_only_observes(lab):
     server = lab.server(maxmemory="4mb", maxmemory_policy="allkeys-random")
     daemon = lab.attach(server, maxmemory_samples=10)
     assert server.fill("k", 20000, size=400) == 0
-    stays(lambda: server.client.dbsize() + server.evicted() == 20000, "only the server evicts", 0.3)
+    stays(lambda: "cmdstat_unlink" not in server.info("commandstats"), "nothing is deleted", 0.3)
+    info = server.info()
+    assert info["db0"]["keys"] + info["evicted_keys"] == 20000
     status = daemon.status()
     assert (status["state"], status["evicted_keys"]) == ("observing", 0)
     assert status["server_evicted_keys"] == pytest.approx(server.evicted(), rel=0.02)

@@ -1,9 +1,11 @@
 """A temporary directory and every process started for one test."""
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 from .daemon import KEYHEAT, Daemon
@@ -33,12 +35,14 @@ class Lab:
 
     def close(self):
         for process in reversed(self.processes):
-            process.kill()
+            if process.running():
+                process.signal(signal.SIGKILL)
+                # The kernel takes most of a second to remove a dead daemon's probes.
+                threading.Thread(target=process.wait).start()
         shutil.rmtree(self.dir, ignore_errors=True)
 
-    def logs(self, lines=40):
-        return "\n".join(f"--- {process.log_path.relative_to(self.dir)}\n"
-                         + "\n".join(process.log().splitlines()[-lines:])
+    def logs(self):
+        return "\n".join(f"--- {process.log_path.relative_to(self.dir)}\n{process.log_tail()}"
                          for process in self.processes if process.log_path.exists())
 
     def _directory(self, kind):

@@ -94,6 +94,9 @@ class Process:
         """All it has written, in this run and earlier ones."""
         return self.log_path.read_text(errors="backslashreplace")
 
+    def log_tail(self):
+        return "\n".join(self.log().splitlines()[-40:])
+
     def wait_log(self, text, timeout=20):
         wait_until(lambda: text in self.log(), f"{text!r} in {self.log_path.name}", timeout)
 

@@ -80,6 +80,10 @@ class Server(Process):
         self.options.update(options)
         return self.start(loaded)
 
+    def log_tail(self):
+        """Without the lines that every start begins with."""
+        return re.sub(r"(?s)\A.*?Ready to accept[^\n]*\n?", "", super().log_tail())
+
     def connect(self, db=0, **options):
         """A new redis.Redis. Replies are bytes."""
         where = ({"host": "127.0.0.1", "port": self.port} if self.port
