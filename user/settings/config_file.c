@@ -113,6 +113,7 @@ static int apply(struct loader *loader, const char *path, size_t number,
 
     switch (directive->kind) {
     case DIRECTIVE_SETTING:
+        survey->shared |= directive->marked;
         survey->included[setting - setting_table] |= loader->depth > 0;
         if (setting_assign(setting, loader->settings, value, true, loader->error))
             return fail(loader->error, EINVAL, "%s: %s", setting->name, loader->error->text);

@@ -1,0 +1,108 @@
+"""What `make install` and `make deb` give."""
+import re
+import socket
+import subprocess
+
+import pytest
+
+from harness import ROOT, Lab, wait_until
+from harness.process import BUILD
+
+
+def output(*argv, **options):
+    done = subprocess.run(list(map(str, argv)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                          text=True, **options)
+    assert done.returncode == 0, done.stdout
+    return done.stdout
+
+
+def make(lab, *words):
+    """Builds in a directory of its own, so that root leaves nothing in the checkout."""
+    build = lab.dir / "build"
+    if not build.exists():
+        build.mkdir()
+        output("cp", BUILD / "keyheat", build)
+    output("make", "-C", ROOT, f"BUILD={build}", "-o", build / "keyheat", *words)
+
+
+@pytest.fixture(scope="module")
+def prefix():
+    with Lab() as lab:
+        make(lab, "install", f"PREFIX={lab.dir}/usr")
+        yield lab.dir / "usr"
+
+
+def test_the_installed_program_observes_with_the_sample_config(prefix, lab, server):
+    sample = prefix / "share/keyheat/keyheat.conf"
+    lab.spawn(prefix / "bin/keyheat", "attach", *server.target, "--config", sample)
+    assert "observing" in wait_until(lambda: lab.run("status", status=None).stdout)
+
+
+def test_the_sample_config_shows_each_setting_with_a_valid_value(prefix, lab, server):
+    names = list(lab.attach(server).client.config_get())
+    lines = re.findall(rf"^# ((?:{'|'.join(names)}) (?:\S+|\".*\"))$",
+                       (prefix / "share/keyheat/keyheat.conf").read_text(), re.M)
+    assert sorted(line.split()[0] for line in lines) == sorted(names)
+    (lab.dir / "all.conf").write_text("\n".join([*lines, "maxmemory last"]))
+    assert f"line {len(lines) + 1}:" in lab.run("attach", *server.target, "--config", "all.conf",
+                                                status=1).stderr
+
+
+def test_the_unit_verifies(prefix):
+    unit = prefix / "lib/systemd/system/keyheat@.service"
+    assert f"ExecStart={prefix}/bin/keyheat " in unit.read_text()
+    assert "keyheat" not in output("systemd-analyze", "verify", "--man=no",
+                                   unit.with_name("keyheat@6379.service"))
+
+
+def test_the_daemon_tells_systemd_that_it_is_ready_and_alive(lab, server):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(lab.dir / "notify"))
+        systemd.settimeout(20)
+        lab.attach(server, env={"NOTIFY_SOCKET": str(lab.dir / "notify"), "WATCHDOG_USEC": "400000"})
+        heard = b""
+        while b"READY=1" not in heard or heard.count(b"WATCHDOG=1") < 2:
+            heard += systemd.recv(1000)
+
+
+def test_the_man_pages_hold_the_commands_and_settings(prefix):
+    text = " ".join(output("man", "--warnings", "--nh", "--nj", "-l",
+                           *prefix.glob("share/man/*/*")).split())
+    for words in ["keyheat heatmap [OPTION]...", "--pass-file FILE", "config get 'maxmemory*'",
+                  'quota "GLOB SIZE..."', "REDISCLI_AUTH"]:
+        assert words in text
+    assert "warning:" not in text and "@COMMANDS@" not in text
+
+
+@pytest.mark.parametrize("line, expected", [
+    ("sta", "status"),
+    ("attach --lfu", "--lfu-log-factor --lfu-decay-time"),
+    ("attach --po", "--port"),
+    ("attach --maxmemory-policy allkeys-h", "allkeys-heat"),
+    ("config re", "rewrite resetstat"),
+    ("config set dry", "dry-run"),
+    ("config set probe f", "function"),
+])
+def test_completion(prefix, line, expected):
+    script = ('source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _keyheat;'
+              'echo "${COMPREPLY[*]}"')
+    assert output("bash", "-c", script, prefix / "share/bash-completion/completions/keyheat",
+                  prefix / "bin/keyheat", *line.split()) == expected + "\n"
+
+
+def test_destdir_stages_and_uninstall_removes(lab):
+    stage = lab.dir / "a stage"
+    make(lab, "install", "PREFIX=/opt/k", f"DESTDIR={stage}")
+    assert "=/opt/k/bin/keyheat " in (stage / "opt/k/lib/systemd/system/keyheat@.service").read_text()
+    make(lab, "uninstall", "PREFIX=/opt/k", f"DESTDIR={stage}")
+    assert not [path for path in stage.rglob("*") if not path.is_dir()]
+
+
+def test_the_package_needs_no_compiler_and_runs(lab):
+    make(lab, "build-deb")
+    [package] = (lab.dir / "build").glob("keyheat_*.deb")
+    depends = output("dpkg-deb", "--field", package, "Depends")
+    assert "libbpf1" in depends and not re.search(r"clang|llvm|-dev\b|bpftool", depends)
+    output("dpkg-deb", "--extract", package, lab.dir / "root")
+    assert output(lab.dir / "root/usr/bin/keyheat", "--version") == lab.run("--version").stdout
+    assert (lab.dir / "root/lib/systemd/system/keyheat@.service").exists()
