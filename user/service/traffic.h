@@ -1,0 +1,16 @@
+/* What the daemon makes of the random sample all the time, without asking the server anything. */
+#pragma once
+
+#include "daemon/daemon.h"
+#include "report/hotkeys.h"
+#include "report/leaders.h"
+#include "report/traffic.h"
+
+struct observed {
+    struct hotkeys *hot;
+    struct traffic *traffic;
+    struct leaders rewritten; /* by writes in their lives: a collection gets big that way */
+};
+
+/* Up to date as of this call, which does not wait. */
+const struct observed *traffic_observed(struct daemon *daemon);
