@@ -1,6 +1,7 @@
 #include "report/victim.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 
 #include "base/text.h"
@@ -30,7 +31,7 @@ const char *victim_reason(const struct eviction *eviction)
     return eviction->quota ? eviction->quota->label : "maxmemory";
 }
 
-static json_t *time_json(uint64_t wall_ms)
+json_t *victim_time(uint64_t wall_ms)
 {
     time_t seconds = (time_t)(wall_ms / 1000);
     struct tm utc;
@@ -54,7 +55,7 @@ void victim_to_json(json_t *object, const struct victim *victim, int db, struct 
         const char *name;
         json_t *value;
     } fields[] = {
-        {"time", time_json(victim->at_ms + wall_offset_ms)},
+        {"time", victim_time(victim->at_ms + wall_offset_ms)},
         {"db", json_integer(db)},
         {"key", json_string_nocheck(key)},
         {"bytes", json_integer(victim->bytes)},
@@ -72,6 +73,19 @@ void victim_to_json(json_t *object, const struct victim *victim, int db, struct 
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         json_object_set_new_nocheck(object, fields[i].name, fields[i].value);
     sdsfree(key);
+}
+
+sds victim_append_mention(sds out, int db, struct bytes name)
+{
+    sds key = text_append_key(sdsempty(), name);
+    json_t *object = must(json_pack("{si ss}", "db", db, "key", key));
+    char *text = must(json_dumps(object, VICTIM_JSON_FLAGS | JSON_EMBED));
+
+    out = sdscat(out, text);
+    free(text);
+    json_decref(object);
+    sdsfree(key);
+    return out;
 }
 
 static const char *text_of(const json_t *object, const char *field)

@@ -38,5 +38,10 @@ const char *victim_reason(const struct eviction *eviction);
  */
 void victim_to_json(json_t *object, const struct victim *victim, int db, struct bytes name,
                     const char *reason, uint64_t wall_offset_ms);
+/* Appends the text that this key's lines have, and no others, when written with these flags. */
+#define VICTIM_JSON_FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(12))
+sds victim_append_mention(sds out, int db, struct bytes name);
+/* A time as those lines have it: 2027-01-31T09:30:00.250Z. */
+json_t *victim_time(uint64_t wall_ms);
 /* Appends such an object in words: "for maxmemory under allkeys-lru: 112 B, idle 5 s". */
 sds victim_append_words(sds out, const json_t *object);

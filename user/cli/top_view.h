@@ -1,0 +1,37 @@
+/* What `top` shows, gathered from one or more daemons, and its lines of text. */
+#pragma once
+
+#include "cli/cli.h"
+#include "report/row.h"
+
+struct top_view {
+    struct conn *conns[CLI_MAX_DAEMONS];
+    size_t conn_count;
+    enum row_order order;
+    bool prefixes;
+    size_t limit;
+
+    struct rows rows;
+    json_t *totals; /* TOP SUMMARY, summed over the daemons */
+};
+
+/* Both leave the view as it was after a failure, which they describe in `error`. */
+bool top_view_fetch(struct top_view *view, struct error *error);
+/* Moves every daemon's survey of sizes on by a step, or starts it anew. */
+bool top_view_survey(struct top_view *view, bool restart, struct error *error);
+void top_view_close(struct top_view *view);
+
+/* The share of all keys whose sizes were looked at. */
+double top_view_coverage(const struct top_view *view);
+
+/* Each `enum row_order` has a column this wide, in order; the database and the name follow. */
+#define TOP_COLUMN_WIDTH 11
+sds top_view_append_header(sds out, const struct top_view *view);
+sds top_view_append_row(sds out, const struct row *row);
+sds top_view_append_traffic(sds out, const struct top_view *view);
+sds top_view_append_memory(sds out, const struct top_view *view);
+/* What the figures rest on. */
+sds top_view_append_caveat(sds out, const struct top_view *view);
+
+/* The live view, until the user quits. `view->limit` 0 is as many rows as fit. */
+enum exit_status top_screen_run(struct top_view *view);

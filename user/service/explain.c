@@ -1,0 +1,269 @@
+/*
+ * The daemon's side of `keyheat explain`.
+ *
+ *   EXPLAIN key   JSON about a key in the selected database; docs/observing.md has the fields.
+ */
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "daemon/control.h"
+#include "report/heat_row.h"
+#include "report/removals.h"
+#include "report/victim.h"
+#include "server/keys.h"
+#include "service/departures.h"
+#include "service/traffic.h"
+
+#define RANK_SAMPLES 2000
+#define RANK_TRIES   16384
+#define TTL_SAMPLES  200
+#define TTL_SCANS    25
+
+struct subject {
+    int db;
+    struct bytes name;
+    uint64_t hash;
+    int64_t bytes, ttl_ms;
+    struct slot slot; /* empty if it has none */
+};
+
+/* Of the other keys looked at, how many would go before the subject. */
+struct standing {
+    double ahead, others;
+};
+
+static void compare(struct standing *standing, double other, double subject)
+{
+    standing->ahead += other < subject ? 1 : other == subject ? 0.5 : 0;
+    standing->others++;
+}
+
+static double score_of(const struct daemon *daemon, const struct policy_context *context,
+                       struct policy_key key)
+{
+    if (!key.slot.size)
+        key.slot.size = size_encode(info_used(&daemon->info) / MAX(daemon->info.keys, 1), 0);
+    return daemon->settings.policy->ranking->score(context, &key);
+}
+
+static struct standing standing_by_heat(struct daemon *daemon, const struct subject *subject)
+{
+    const struct policy *policy = daemon->settings.policy;
+    struct policy_context context = daemon_policy_context(daemon);
+    struct policy_key key = {
+        .slot = subject->slot,
+        .expires_at_ms = subject->ttl_ms >= 0 ? context.now_ms + subject->ttl_ms : 0,
+        .cost = rules_judge(daemon->settings.rules, subject->db, subject->name).cost,
+    };
+    struct standing standing = {0};
+
+    key.slot.size = size_encode(subject->bytes, 1U << 15);
+
+    double score = score_of(daemon, &context, key);
+
+    for (uint64_t try = 0; try < RANK_TRIES && standing.others < RANK_SAMPLES; try++) {
+        struct slot slot = *heat_sample(daemon->heat, hash_mix(hash_mix(context.now_ms, try), 1));
+
+        if (slot.state == SLOT_LIVE && slot.tag != table_tag(subject->hash) &&
+            !(policy->scope == SCOPE_VOLATILE && slot.persistent))
+            compare(&standing, score_of(daemon, &context, (struct policy_key){slot, 0, 1}), score);
+    }
+    return standing;
+}
+
+/* The table has no TTLs, so they come from the start of a SCAN, whose order is as good as random.
+ */
+static struct standing standing_by_ttl(struct conn *conn, const struct subject *subject)
+{
+    struct standing standing = {0};
+    uint64_t cursor = 0;
+
+    for (int scan = 0; scan < TTL_SCANS && standing.others < TTL_SAMPLES; scan++) {
+        keys_queue_scan(conn, subject->db, cursor, TTL_SAMPLES, NULL);
+
+        const redisReply *names = keys_read_scan(conn, &cursor);
+        size_t asked = 0;
+
+        for (size_t i = 0; names && i < names->elements; i++) {
+            if (!bytes_equal(reply_bytes(names->element[i]), subject->name)) {
+                keys_queue_ttl(conn, subject->db, reply_bytes(names->element[i]));
+                asked++;
+            }
+        }
+        while (asked--) {
+            int64_t ttl_ms = keys_read_ttl(conn);
+
+            if (ttl_ms >= 0)
+                compare(&standing, (double)ttl_ms, (double)subject->ttl_ms);
+        }
+        if (!cursor || conn_failure(conn))
+            break;
+    }
+    return standing;
+}
+
+static void add_rank(json_t *out, struct daemon *daemon, struct conn *conn,
+                     const struct subject *subject)
+{
+    const struct policy *policy = daemon->settings.policy;
+
+    if (policy->ranking == &ranking_random ||
+        (policy->ranking == &ranking_ttl && subject->ttl_ms < 0))
+        return;
+
+    struct standing standing = policy->ranking == &ranking_ttl ? standing_by_ttl(conn, subject)
+                                                               : standing_by_heat(daemon, subject);
+    uint64_t keys =
+        MAX(policy->scope == SCOPE_VOLATILE ? daemon->info.expires : daemon->info.keys, 1);
+    double share = standing.others ? standing.ahead / standing.others : 0;
+    json_int_t ahead = llround(share * (double)(keys - 1));
+    double per_s = traffic_per_s(traffic_observed(daemon)->traffic, TRAFFIC_EVICTIONS, clock_ms());
+
+    json_object_update_new(out,
+                           json_pack("{sI sI sf}", "rank", ahead + 1, "ranked_keys",
+                                     (json_int_t)keys, "percentile", round(share * 1000) / 10));
+    if (per_s >= 0.1 && json_is_true(json_object_get(out, "evictable")))
+        json_object_set_new(out, "eviction_in_ms", json_integer(llround(1000 * ahead / per_s)));
+}
+
+/* Why the key cannot be evicted; null if it can. */
+static json_t *safety(struct daemon *daemon, const struct subject *subject)
+{
+    const struct settings *settings = &daemon->settings;
+    struct verdict verdict = rules_judge(settings->rules, subject->db, subject->name);
+
+    if (verdict.protect)
+        return json_sprintf("the rule `%s` protects it", verdict.protect->label);
+    if (settings->policy->scope == SCOPE_NONE)
+        return json_string("the policy is noeviction");
+    if (settings->policy->scope == SCOPE_VOLATILE && subject->ttl_ms < 0)
+        return json_sprintf("it has no TTL, and the policy is %s", settings->policy->name);
+    if (!settings->maxmemory && !(verdict.quota && verdict.quota->quota_bytes))
+        return json_string("there is no memory limit");
+    return NULL;
+}
+
+static void add_rules(json_t *out, const struct daemon *daemon, const struct subject *subject)
+{
+    struct verdict verdict = rules_judge(daemon->settings.rules, subject->db, subject->name);
+
+    json_object_update_new(
+        out, json_pack("{ss ss? ss? sf}", "policy", daemon->settings.policy->name, "protect",
+                       verdict.protect ? verdict.protect->label : NULL, "quota",
+                       verdict.quota ? verdict.quota->label : NULL, "cost", verdict.cost));
+    if (verdict.quota)
+        json_object_set_new(out, "quota_bytes",
+                            json_integer((json_int_t)verdict.quota->quota_bytes));
+}
+
+static void add_heat(json_t *out, struct daemon *daemon, const struct subject *subject)
+{
+    struct heat_row row = {.cells = {subject->bytes, subject->ttl_ms}};
+    struct rows hot = {0};
+
+    heat_row_from_slot(&row, &subject->slot, &daemon->settings.lfu, clock_ms());
+    for (int cell = 0; cell < CELL_COUNT; cell++)
+        json_object_set_new(out, heat_cell_names[cell],
+                            row.cells[cell] < 0 ? json_null() : json_integer(row.cells[cell]));
+    hotkeys_list(traffic_observed(daemon)->hot, &hot, clock_ms());
+    for (const struct row *key = hot.at; key < hot.at + hot.count; key++)
+        for (enum row_order order = BY_READS; key->hash == subject->hash && order <= BY_WRITES;
+             order++)
+            json_object_set_new(out, row_order_fields[order],
+                                json_real(round(key->values[order] * 10) / 10));
+    rows_free(&hot);
+}
+
+static uint64_t written_ms(const struct subject *subject)
+{
+    uint32_t stamp = subject->slot.modified;
+
+    return stamp == STAMP_NONE ? 0 : stamp_time(stamp, clock_ms());
+}
+
+static void add_present(json_t *out, struct daemon *daemon, struct conn *conn,
+                        const struct subject *subject)
+{
+    json_t *because = safety(daemon, subject);
+
+    json_object_set_new(out, "evictable", json_boolean(!because));
+    if (because)
+        json_object_set_new(out, "safe_because", because);
+    add_rank(out, daemon, conn, subject);
+
+    json_t *eviction = departures_eviction(daemon, subject->db, subject->name, 0);
+
+    if (eviction)
+        json_object_set_new(out, "last_eviction", eviction);
+}
+
+/* The ways in which a key can have gone, where there is no record of its eviction. */
+static void add_causes(json_t *out, struct daemon *daemon, const struct subject *subject)
+{
+    static const char *const names[] = {"client", "expiry", "server_eviction"};
+    uint64_t at_ms;
+    unsigned possible = departures_causes(daemon, subject->hash, written_ms(subject), &at_ms);
+    json_t *causes = must(json_array());
+
+    for (size_t bit = 0; bit < COUNT_OF(names); bit++)
+        if (possible & 1U << bit)
+            json_array_append_new(causes, json_string(names[bit]));
+    if (departures_forgot_since(daemon, at_ms ?: written_ms(subject)))
+        json_array_append_new(causes, json_string("keyheat"));
+    json_object_set_new(out, "causes", causes);
+    json_object_set_new(out, "known_to_have_existed", json_boolean(at_ms || written_ms(subject)));
+    if (at_ms)
+        json_object_set_new(out, "gone_at", victim_time(at_ms + clock_wall_ms() - clock_ms()));
+}
+
+static void add_absent(json_t *out, struct daemon *daemon, const struct subject *subject)
+{
+    json_t *eviction = departures_eviction(daemon, subject->db, subject->name, written_ms(subject));
+
+    if (!eviction || json_is_true(json_object_get(eviction, "dry_run"))) {
+        json_decref(eviction);
+        add_causes(out, daemon, subject);
+        return;
+    }
+    json_object_update_new(out, json_pack("{s[s] sb sO so}", "causes", "keyheat",
+                                          "known_to_have_existed", true, "gone_at",
+                                          json_object_get(eviction, "time"), "eviction", eviction));
+}
+
+static void run_explain(struct daemon *daemon, struct control_client *client, size_t argc,
+                        const struct bytes *argv)
+{
+    struct subject subject = {.db = control_db(client), .name = argv[argc - 1]};
+    struct conn *conn = control_server(client);
+
+    if (!conn)
+        return;
+    keys_queue_size(conn, subject.db, subject.name);
+    keys_queue_ttl(conn, subject.db, subject.name);
+    subject.bytes = keys_read_size(conn);
+    subject.ttl_ms = keys_read_ttl(conn);
+    if (conn_failure(conn)) {
+        reply_error(client, "cannot ask the server about the key (%s)", conn_failure(conn));
+        return;
+    }
+    daemon_refresh(daemon);
+    subject.hash = heat_hash(daemon->heat, subject.db, subject.name);
+    subject.slot = *(heat_find(daemon->heat, subject.hash) ?: &(struct slot){0});
+
+    bool exists = subject.bytes != KEY_MISSING && subject.ttl_ms != KEY_MISSING;
+    sds key = text_append_key(must(sdsempty()), subject.name);
+    json_t *out = must(json_pack("{si ss sb}", "db", subject.db, "key", key, "exists", exists));
+
+    sdsfree(key);
+    add_heat(out, daemon, &subject);
+    add_rules(out, daemon, &subject);
+    if (exists)
+        add_present(out, daemon, conn, &subject);
+    else
+        add_absent(out, daemon, &subject);
+    reply_json(client, out);
+}
+
+static const struct control_command explain_command = {"explain", 2, run_explain};
+CONTROL_COMMAND(explain_command);
