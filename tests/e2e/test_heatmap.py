@@ -108,13 +108,16 @@ def test_a_table_that_shrinks_meanwhile_repeats_no_key(lab, server):
     server.fill("k:", 50000, size=1)
     kh = lab.attach(server)
     process, pipe = stalled_export(lab, kh)
-    server.pipe([("DEL", f"k:{i}") for i in range(50000) if i % 25])
-    wait_until(lambda: server.call("MEMORY", "STATS")["db.0"][1] < 150_000, "the table to shrink")
+    # In a table of four buckets, the cursor falls back to the start, where these keys are.
+    first = server.client.scan(0, count=10)[1][:3]
+    server.pipe([("DEL", name) for name in server.keys() - set(first)])
+    wait_until(lambda: server.client.memory_stats()["db.0"]["overhead.hashtable.main"] < 170,
+               "the table to shrink")
 
     with pipe:
         listed = [line.split(b",")[1] for line in pipe]
     assert process.wait() == 0
-    assert len(listed) == len(set(listed)) and server.keys() <= set(listed)
+    assert len(listed) == len(set(listed)) and set(first) <= set(listed)
 
 
 def test_a_swap_meanwhile_is_reported(lab, server):
