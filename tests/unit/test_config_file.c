@@ -20,6 +20,7 @@ static struct error error;
 
 static int enter_directory(void **state)
 {
+    (void)state;
     snprintf(directory, sizeof(directory), "/tmp/keyheat-XXXXXX");
     settings_init(&settings);
     return !mkdtemp(directory) || chdir(directory);
@@ -27,11 +28,13 @@ static int enter_directory(void **state)
 
 static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *place)
 {
+    (void)file, (void)type, (void)place;
     return remove(path);
 }
 
 static int leave_directory(void **state)
 {
+    (void)state;
     settings_free(&settings);
     return chdir("/") || nftw(directory, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
@@ -75,6 +78,7 @@ static void assert_rewritten(const char *expected)
 
 static void files_as_people_save_them_mean_the_same(void **state)
 {
+    (void)state;
     static const char *const texts[] = {
         "maxmemory 5mb",
         "maxmemory \"\\x35mb\"\n",
@@ -96,6 +100,7 @@ static void files_as_people_save_them_mean_the_same(void **state)
 
 static void errors_name_file_line_and_cause(void **state)
 {
+    (void)state;
     static const char *const cases[][2] = {
         {"maxmemory 5mb # c", "maxmemory: wrong number of arguments"},
         {"maxmemory", "maxmemory: wrong number of arguments"},
@@ -128,12 +133,14 @@ static void errors_name_file_line_and_cause(void **state)
 
 static void an_unknown_name_in_a_servers_file_is_pointed_out(void **state)
 {
+    (void)state;
     assert_int_equal(load("port 1\nfrom-the-future yes\n"), 0);
     assert_string_equal(survey.ignored.text, "k.conf, line 2: unknown directive 'from-the-future'");
 }
 
 static void includes_apply_in_place(void **state)
 {
+    (void)state;
     mkdir("etc", 0700);
     put("etc/a.inc", "maxmemory 1\nlfu-log-factor 1\nlfu-decay-time 7\n");
     put("etc/b.inc", "maxmemory 2\n");
@@ -151,6 +158,7 @@ static void includes_apply_in_place(void **state)
 
 static void lines_of_a_list_add_up(void **state)
 {
+    (void)state;
     assert_int_equal(load("protect old\nprotect ''\nprotect a:* b:*\nprotect \"c:* d:*\"\n"), 0);
     assert_string_equal(settings.rule_text.protect, "a:* b:* c:* d:*");
     assert_non_null(rules_judge(settings.rules, 0, bytes_of("a:1")).protect);
@@ -159,6 +167,7 @@ static void lines_of_a_list_add_up(void **state)
 
 static void what_is_no_config_file_is_refused(void **state)
 {
+    (void)state;
     assert_int_not_equal(load_path("."), 0);
     put("big", "");
     assert_int_equal(truncate("big", 1LL << 32), 0);
@@ -171,6 +180,7 @@ static void what_is_no_config_file_is_refused(void **state)
 
 static void rewrite_changes_only_what_differs(void **state)
 {
+    (void)state;
     load("\xef\xbb\xbf# top\r\nmaxmemory 1mb\r\nLFU-log-factor  '3'\r\nmaxmemory 2mb\r\n# end");
     set("maxmemory", "3072kb");
     set("protect", "a:* \"b c\"");
@@ -180,6 +190,7 @@ static void rewrite_changes_only_what_differs(void **state)
 
 static void rewrite_leaves_out_what_mirrors_the_server(void **state)
 {
+    (void)state;
     load("");
     settings.maxmemory = 1000;
     settings.policy = policy_find(bytes_of("allkeys-lru"));
@@ -190,6 +201,7 @@ static void rewrite_leaves_out_what_mirrors_the_server(void **state)
 
 static void rewrite_hides_from_the_server_what_it_would_refuse(void **state)
 {
+    (void)state;
     load("maxmemory-policy allkeys-lru\nport 1\n");
     set("maxmemory-policy", "allkeys-heat");
     set("dry-run", "yes");
@@ -201,6 +213,7 @@ static void rewrite_hides_from_the_server_what_it_would_refuse(void **state)
 
 static void rewrite_has_the_last_word_over_includes(void **state)
 {
+    (void)state;
     put("more", "maxmemory 2\nprotect b\n");
     load("maxmemory 1\nprotect a\ninclude more\n");
     set("maxmemory", "3");
@@ -210,6 +223,7 @@ static void rewrite_has_the_last_word_over_includes(void **state)
 
 static void rewrite_keeps_a_link_and_a_mode_and_spares_a_broken_file(void **state)
 {
+    (void)state;
     struct stat file;
 
     put("real", "");

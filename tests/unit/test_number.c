@@ -14,19 +14,31 @@
 
 static void integers_reach_both_ends_and_no_further(void **state)
 {
-    static const char *const bad[] = {"", "-", "-0", "05", "+5", "5 ", "1k", "9223372036854775808",
-                                      "-9223372036854775809", "18446744073709551617"};
+    (void)state;
+    static const char *const bad[] = {"",
+                                      "-",
+                                      "-0",
+                                      "05",
+                                      "+5",
+                                      "5 ",
+                                      "1k",
+                                      "9223372036854775808",
+                                      "-9223372036854775809",
+                                      "18446744073709551617"};
     long long value;
 
     assert_true(number_parse_integer(bytes_of("0"), &value) && value == 0);
-    assert_true(number_parse_integer(bytes_of("9223372036854775807"), &value) && value == LLONG_MAX);
-    assert_true(number_parse_integer(bytes_of("-9223372036854775808"), &value) && value == LLONG_MIN);
+    assert_true(number_parse_integer(bytes_of("9223372036854775807"), &value) &&
+                value == LLONG_MAX);
+    assert_true(number_parse_integer(bytes_of("-9223372036854775808"), &value) &&
+                value == LLONG_MIN);
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_false(number_parse_integer(bytes_of(bad[i]), &value));
 }
 
 static void a_size_that_would_drop_the_limit_is_refused(void **state)
 {
+    (void)state;
     static const char *const bad[] = {"", "mb", "b", "17179869184gb", "18446744073709551616"};
     uint64_t bytes = 0;
 

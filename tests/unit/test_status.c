@@ -24,21 +24,25 @@ static void assert_merged(const char *shards_text, const char *expected_text)
 
 static void counts_add_up_and_words_are_listed(void **state)
 {
-    assert_merged("[{\"state\": \"governing\", \"server_pid\": 1, \"maxmemory\": 5, \"used\": 1},"
-                  " {\"state\": \"governing\", \"server_pid\": 2, \"maxmemory\": 5, \"used\": 2},"
-                  " {\"state\": \"standby\", \"server_pid\": 3, \"maxmemory\": 0, \"used\": 4}]",
-                  "{\"shards\": 3, \"state\": \"governing, standby\", \"maxmemory\": 0, \"used\": 7}");
+    (void)state;
+    assert_merged(
+        "[{\"state\": \"governing\", \"server_pid\": 1, \"maxmemory\": 5, \"used\": 1},"
+        " {\"state\": \"governing\", \"server_pid\": 2, \"maxmemory\": 5, \"used\": 2},"
+        " {\"state\": \"standby\", \"server_pid\": 3, \"maxmemory\": 0, \"used\": 4}]",
+        "{\"shards\": 3, \"state\": \"governing, standby\", \"maxmemory\": 0, \"used\": 7}");
 }
 
 static void rules_are_matched_by_name_and_weighted_by_reads(void **state)
 {
-    assert_merged("[{\"rules\": 1, \"rule_0_name\": \"b\", \"rule_0_hits\": 3, \"rule_0_misses\": 0,"
-                  "  \"rule_0_hit_ratio\": 1.0},"
-                  " {\"rules\": 2, \"rule_0_name\": \"a\", \"rule_0_keys\": 9, \"rule_1_name\": \"b\","
-                  "  \"rule_1_hits\": 0, \"rule_1_misses\": 1, \"rule_1_hit_ratio\": 0.0}]",
-                  "{\"shards\": 2, \"rules\": 2, \"rule_0_name\": \"b\", \"rule_0_hits\": 3,"
-                  " \"rule_0_misses\": 1, \"rule_0_hit_ratio\": 0.75, \"rule_1_name\": \"a\","
-                  " \"rule_1_keys\": 9}");
+    (void)state;
+    assert_merged(
+        "[{\"rules\": 1, \"rule_0_name\": \"b\", \"rule_0_hits\": 3, \"rule_0_misses\": 0,"
+        "  \"rule_0_hit_ratio\": 1.0},"
+        " {\"rules\": 2, \"rule_0_name\": \"a\", \"rule_0_keys\": 9, \"rule_1_name\": \"b\","
+        "  \"rule_1_hits\": 0, \"rule_1_misses\": 1, \"rule_1_hit_ratio\": 0.0}]",
+        "{\"shards\": 2, \"rules\": 2, \"rule_0_name\": \"b\", \"rule_0_hits\": 3,"
+        " \"rule_0_misses\": 1, \"rule_0_hit_ratio\": 0.75, \"rule_1_name\": \"a\","
+        " \"rule_1_keys\": 9}");
 }
 
 int main(void)
