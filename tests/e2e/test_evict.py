@@ -130,14 +130,14 @@ def test_a_limit_of_zero_is_no_limit(lab):
 
 @pytest.mark.parametrize("backstop", [True, False])
 def test_one_huge_write_may_overshoot_and_is_made_good(lab, server, backstop):
+    server.fill("k", 8500, size=4000)
     daemon = lab.attach(server, maxmemory="40mb", maxmemory_policy="allkeys-lru", backstop=backstop)
-    server.fill("k", 8000, size=4000)
     assert server.client.setrange("huge", 6 * MB, "x")
     wait_until(lambda: server.memory() <= 40 * MB, "the overshoot to be made good")
     wait_quiet(server)
     assert server.client.exists("huge")
     assert server.memory() > 0.9 * 40 * MB
-    assert backstop or daemon.status()["evicted_keys"] == 8000 - count(server, "k") > 0
+    assert backstop or daemon.status()["evicted_keys"] == 8500 - count(server, "k") > 0
 
 
 def test_keys_of_every_type_and_name_can_be_evicted(lab, server):

@@ -129,9 +129,11 @@ class Server(Process):
         return self.info("stats")["evicted_keys"]
 
     def keys(self, glob="*", db=0):
-        """The set of matching names. Adds no heat."""
+        """The set of matching names. Adds no heat, and no reply so big that it causes evictions."""
+        if db == 0:
+            return set(self.client.scan_iter(glob, 500))
         with self.connect(db) as client:
-            return set(client.keys(glob))
+            return set(client.scan_iter(glob, 500))
 
     def pipe(self, commands, db=0, batch=500):
         """Sends tuples of words, `batch` at a time. Returns how many were answered by an error."""
