@@ -32,9 +32,9 @@ def files():
             users.pipe([("GET", "promo:gone")] * 5000)
             for name, *args in (["all.html"], ["hidden.html", "--redact"]):
                 first.run("heatmap", "--control", second.control, "-o", name, *args)
-            activity = survey_in(lab.dir / "all.html")["activity"]
+            activity = overview_in(lab.dir / "all.html")["activity"]
             return "promo:*" in json.dumps(activity) and all(
-                survey_in(lab.dir / name)["findings"][-1]["found"]
+                overview_in(lab.dir / name)["findings"][-1]["found"]
                 for name in ("all.html", "hidden.html"))
 
         wait_until(written, "the misses to show")
@@ -43,7 +43,7 @@ def files():
         yield SimpleNamespace(dir=lab.dir, keys=users.client.dbsize() + others.client.dbsize())
 
 
-def survey_in(path):
+def overview_in(path):
     return json.loads(re.search(r'application/json">(.*?)</script>', path.read_text())[1])
 
 
@@ -86,7 +86,7 @@ def test_findings_name_what_to_act_on(page):
 
 def test_area_is_bytes(page):
     areas = page.driver.execute_script("""
-        return survey.tree.children.slice(0, 3).map(({id, bytes}) => {
+        return overview.tree.children.slice(0, 3).map(({id, bytes}) => {
           const box = document.querySelector(`[data-node="${id}"]`);
           return box.offsetWidth * box.offsetHeight / bytes;
         })""")
@@ -140,9 +140,9 @@ def test_the_theme_switches(page):
 
 
 def test_redacting_hides_every_name(files):
-    survey = survey_in(files.dir / "hidden.html")
-    assert survey["tree"]["keys"] == files.keys and survey["activity"]["rows"]
-    assert not re.search("user|cart|archive|event|promo|gone|onerror", json.dumps(survey))
+    overview = overview_in(files.dir / "hidden.html")
+    assert overview["tree"]["keys"] == files.keys and overview["activity"]["rows"]
+    assert not re.search("user|cart|archive|event|promo|gone|onerror", json.dumps(overview))
 
 
 def test_no_keys_make_a_page_too(browser, files):

@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "cli/keyspace.h"
 #include "report/listing.h"
+#include "report/overview.h"
 #include "report/page.h"
 #include "report/picture.h"
-#include "report/survey.h"
 
 struct job {
     const struct cli_args *args;
@@ -59,10 +59,10 @@ static bool write_jsonl(struct job *job)
     return write_rows(job, LISTING_JSONL);
 }
 
-static int survey_row(void *survey, const struct heat_row *row, struct error *error)
+static int overview_row(void *overview, const struct heat_row *row, struct error *error)
 {
     (void)error;
-    survey_add(survey, row);
+    overview_add(overview, row);
     return 0;
 }
 
@@ -78,10 +78,10 @@ static bool ask_all(const struct keyspace *keyspace, const char *command, json_t
 }
 
 /* Null after a failure, which has been told. */
-static json_t *take_survey(struct job *job)
+static json_t *take_overview(struct job *job)
 {
     json_t *timelines = json_array(), *missed = json_array(), *result = NULL;
-    struct survey_source source = {
+    struct overview_source source = {
         .servers = job->keyspace.servers,
         .timelines = timelines,
         .missed = missed,
@@ -90,13 +90,13 @@ static json_t *take_survey(struct job *job)
         .redactor = job->redactor,
         .wall_ms = clock_wall_ms(),
     };
-    struct survey *survey = survey_open(&source);
+    struct overview *overview = overview_open(&source);
 
     if (ask_all(&job->keyspace, "TIMELINE", timelines) &&
         ask_all(&job->keyspace, "TOP misses 50", missed) &&
-        keyspace_read(&job->keyspace, survey_row, survey))
-        result = survey_finish(survey);
-    survey_close(survey);
+        keyspace_read(&job->keyspace, overview_row, overview))
+        result = overview_finish(overview);
+    overview_close(overview);
     json_decref(timelines);
     json_decref(missed);
     return result;
@@ -104,27 +104,27 @@ static json_t *take_survey(struct job *job)
 
 static bool write_page(struct job *job)
 {
-    json_t *survey = take_survey(job);
+    json_t *overview = take_overview(job);
 
-    if (!survey)
+    if (!overview)
         return false;
-    page_write(job->file, survey);
-    json_decref(survey);
+    page_write(job->file, overview);
+    json_decref(overview);
     return true;
 }
 
 static bool write_picture(struct job *job)
 {
-    json_t *survey = take_survey(job);
+    json_t *overview = take_overview(job);
     struct error error;
 
-    if (!survey)
+    if (!overview)
         return false;
 
-    bool drawn = picture_write(job->file, survey, &error) == 0;
+    bool drawn = picture_write(job->file, overview, &error) == 0;
     if (!drawn)
         cli_failed("%s", error.text);
-    json_decref(survey);
+    json_decref(overview);
     return drawn;
 }
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "report/fields.h"
 #include "report/totals.h"
+#include "report/traffic.h"
 
 #define MAX_STEPS 120
 #define MAX_ROWS  12
@@ -20,17 +21,29 @@ struct series {
 };
 
 struct grid {
-    double step_ms, end_ms;
+    double step_ms;
     int steps;
     struct series *series; /* the first is the shared one */
     size_t count;
 };
 
-static size_t steps_of(const json_t *timeline)
+static size_t steps_sent(const json_t *timeline)
 {
     const json_t *first = json_array_get(json_object_get(timeline, "prefixes"), 0);
 
     return json_array_size(json_object_get(first, kinds[0]));
+}
+
+/* The share of its time that the last step has run for. */
+static double last_share(const json_t *timeline)
+{
+    return MAX(field_number(timeline, "last_step_ms"), 100) / field_number(timeline, "step_ms");
+}
+
+/* A step that has barely begun would only show noise. */
+static size_t steps_of(const json_t *timeline)
+{
+    return steps_sent(timeline) - (steps_sent(timeline) > 1 && last_share(timeline) < 0.3);
 }
 
 /* Covers every timeline, in a whole number of the longest step. */
@@ -44,7 +57,6 @@ static void choose_steps(struct grid *grid, const json_t *timelines)
         double step_ms = field_number(timeline, "step_ms");
 
         grid->step_ms = MAX(grid->step_ms, step_ms);
-        grid->end_ms = MAX(grid->end_ms, field_number(timeline, "end_wall_ms"));
         span_ms = MAX(span_ms, step_ms * (double)steps_of(timeline));
     }
     grid->step_ms *= MAX(ceil(span_ms / grid->step_ms / MAX_STEPS), 1);
@@ -53,6 +65,8 @@ static void choose_steps(struct grid *grid, const json_t *timelines)
 
 static struct series *series_for(struct grid *grid, const char *prefix)
 {
+    if (strcmp(prefix, TRAFFIC_OTHER) == 0)
+        return &grid->series[0];
     for (size_t i = 1; i < grid->count; i++)
         if (strcmp(grid->series[i].prefix, prefix) == 0)
             return &grid->series[i];
@@ -61,22 +75,23 @@ static struct series *series_for(struct grid *grid, const char *prefix)
     return &grid->series[grid->count++];
 }
 
+/* The daemons were asked at one moment, so their last steps line up to within a step. */
 static void add_prefix(struct grid *grid, const json_t *timeline, const json_t *entry)
 {
     struct series *series = series_for(grid, field_text(entry, "prefix"));
     double step_ms = field_number(timeline, "step_ms");
-    double behind_ms = grid->end_ms - field_number(timeline, "end_wall_ms");
+    size_t len = steps_of(timeline), last = steps_sent(timeline) - 1;
 
     for (int kind = 0; kind < ACTIVITY_KINDS && grid->steps; kind++) {
         const json_t *counts = json_object_get(entry, kinds[kind]);
-        size_t len = json_array_size(counts);
 
         for (size_t i = 0; i < len; i++) {
-            double age_ms = behind_ms + ((double)(len - i) - 0.5) * step_ms;
+            double age_ms = ((double)(len - i) - 0.5) * step_ms;
             double step = grid->steps - 1 - floor(age_ms / grid->step_ms);
+            double count = item_number(counts, i) / (i == last ? last_share(timeline) : 1);
 
-            series->counts[kind][(int)CLAMP(step, 0, grid->steps - 1)] += item_number(counts, i);
-            series->sums[kind] += item_number(counts, i);
+            series->counts[kind][(int)CLAMP(step, 0, grid->steps - 1)] += count;
+            series->sums[kind] += count;
         }
     }
 }
@@ -115,7 +130,7 @@ static void keep_busiest(struct grid *grid)
 static json_t *label_json(const struct series *series, struct redactor *redactor)
 {
     if (!series->prefix)
-        return json_string("(all others)");
+        return json_string(TRAFFIC_OTHER);
 
     sds raw = text_append_unescaped(must(sdsempty()), bytes_of(series->prefix));
     sds label = redact_pattern(redactor, must(sdsempty()), (struct bytes){raw, sdslen(raw)});

@@ -8,7 +8,7 @@
 
 #define ITEMS 3
 
-/* Where survey.c puts things in a key's row. */
+/* Where overview.c puts things in a key's row. */
 enum {
     ROW_TRAITS = 1,
     ROW_KEY = 3,
@@ -106,7 +106,7 @@ static json_t *trait_finding(const json_t *model, enum trait trait, uint64_t col
 }
 
 /* Null if the key is outside what was asked for. */
-static json_t *missed_item(const json_t *entry, const struct survey_source *source)
+static json_t *missed_item(const json_t *entry, const struct overview_source *source)
 {
     sds raw = text_append_unescaped(must(sdsempty()), bytes_of(field_text(entry, "key")));
     struct bytes name = {raw, sdslen(raw)};
@@ -127,7 +127,7 @@ static json_t *missed_item(const json_t *entry, const struct survey_source *sour
     return item;
 }
 
-static json_t *missing_finding(const struct survey_source *source)
+static json_t *missing_finding(const struct overview_source *source)
 {
     json_t *items = json_array();
     size_t count = 0;
@@ -153,7 +153,7 @@ static json_t *missing_finding(const struct survey_source *source)
                      "found", count > 0, "trait", -1, "items", items);
 }
 
-json_t *findings_json(const json_t *model, const struct survey_source *source, uint64_t cold_ms)
+json_t *findings_json(const json_t *model, const struct overview_source *source, uint64_t cold_ms)
 {
     json_t *findings = json_array();
 

@@ -58,14 +58,14 @@ static const char *put_until(struct sink *sink, const char *template, const char
     return at + strlen(mark);
 }
 
-void page_write(struct outfile *file, const json_t *survey)
+void page_write(struct outfile *file, const json_t *overview)
 {
     struct sink sink = {.file = file};
     const char *rest = put_until(&sink, page_html, "/*STYLE*/");
 
     put(&sink, page_style, strlen(page_style));
-    rest = put_until(&sink, rest, "/*SURVEY*/");
-    json_dump_callback(survey, put_json, &sink, JSON_FLAGS);
+    rest = put_until(&sink, rest, "/*OVERVIEW*/");
+    json_dump_callback(overview, put_json, &sink, JSON_FLAGS);
     rest = put_until(&sink, rest, "/*SCRIPT*/");
     put(&sink, page_script, strlen(page_script));
     put(&sink, rest, strlen(rest));

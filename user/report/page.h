@@ -1,4 +1,4 @@
-/* A survey as one HTML page that needs nothing else. Its sources are under page/. */
+/* An overview as one HTML page that needs nothing else. Its sources are under page/. */
 #pragma once
 
 #include <jansson.h>
@@ -6,6 +6,6 @@
 #include "base/outfile.h"
 
 /* A failure to write is left for outfile_commit() to report. */
-void page_write(struct outfile *file, const json_t *survey);
+void page_write(struct outfile *file, const json_t *overview);
 /* The bytes that `value` would take in the page. */
 size_t page_json_size(const json_t *value);

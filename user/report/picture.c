@@ -267,20 +267,20 @@ static void draw_idle(cairo_t *cr, const json_t *bytes, const json_t *bands)
     }
 }
 
-static void draw(cairo_t *cr, const json_t *survey)
+static void draw(cairo_t *cr, const json_t *overview)
 {
-    const json_t *tree = json_object_get(survey, "tree");
-    const json_t *measures = json_object_get(survey, "measures");
+    const json_t *tree = json_object_get(overview, "tree");
+    const json_t *measures = json_object_get(overview, "measures");
     size_t idle = json_array_size(measures) - 1;
 
     fill(cr, (struct box){0, 0, WIDTH, HEIGHT}, paper);
-    label(cr, MARGIN, 52, WIDTH - 300, title, field_text(survey, "title"));
+    label(cr, MARGIN, 52, WIDTH - 300, title, field_text(overview, "title"));
     label(cr, MARGIN, 52, WIDTH - 2 * MARGIN, aligned(faint, 1), "keyheat heat map");
-    label(cr, MARGIN, 78, WIDTH - 2 * MARGIN, faint, field_text(survey, "subtitle"));
+    label(cr, MARGIN, 78, WIDTH - 2 * MARGIN, faint, field_text(overview, "subtitle"));
     draw_treemap(cr, tree, json_array_get(measures, 0));
-    draw_findings(cr, json_object_get(survey, "findings"));
-    draw_activity(cr, json_object_get(survey, "activity"),
-                  json_is_true(json_object_get(survey, "filtered")));
+    draw_findings(cr, json_object_get(overview, "findings"));
+    draw_activity(cr, json_object_get(overview, "activity"),
+                  json_is_true(json_object_get(overview, "filtered")));
     draw_idle(cr, json_array_get(json_object_get(tree, "bands"), idle),
               json_object_get(json_array_get(measures, idle), "bands"));
 }
@@ -294,12 +294,12 @@ static cairo_status_t put_png(void *file, const unsigned char *data, unsigned le
     return CAIRO_STATUS_SUCCESS;
 }
 
-int picture_write(struct outfile *file, const json_t *survey, struct error *error)
+int picture_write(struct outfile *file, const json_t *overview, struct error *error)
 {
     cairo_surface_t *surface = cairo_image_surface_create(CAIRO_FORMAT_RGB24, WIDTH, HEIGHT);
     cairo_t *cr = cairo_create(surface);
 
-    draw(cr, survey);
+    draw(cr, overview);
 
     cairo_status_t status = cairo_status(cr);
     if (status == CAIRO_STATUS_SUCCESS)

@@ -63,7 +63,7 @@ static void start(struct daemon *daemon, struct control_client *client, int db,
 {
     if (!control_server(client))
         return;
-    daemon_refresh(daemon);
+    control_refresh(client);
 
     const struct server_info *info = &daemon->info;
     struct walk *walk = control_state(client, &walk_owner);

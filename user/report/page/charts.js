@@ -1,5 +1,5 @@
 // The findings, prefixes over time, and memory by idle time.
-/* global survey, nodes, count, size, duration, percent, bandOf, byId, element, button, withTip,
+/* global overview, nodes, count, size, duration, percent, bandOf, byId, element, button, withTip,
    drawLegend */
 /* exported drawFindings, drawActivity, drawIdle */
 
@@ -11,7 +11,7 @@ function findingItem({label, value, node}, view) {
 }
 
 function drawFindings(view) {
-  byId('findings').replaceChildren(...survey.findings.map((finding) => {
+  byId('findings').replaceChildren(...overview.findings.map((finding) => {
     const {title, found, trait} = finding;
     const listable = found && trait >= 0;
     return element('article', found ? 'finding' : 'finding none',
@@ -26,7 +26,7 @@ function drawFindings(view) {
 const perSecond = (rate) => `≈ ${rate > 0 && rate < 10 ? rate.toPrecision(2) : count(rate)}/s`;
 
 function activityStrip(label, kind, rates) {
-  const {bands, step_ms: step} = survey.activity;
+  const {bands, step_ms: step} = overview.activity;
   const canvas = Object.assign(element('canvas'), {width: rates.length, height: 1});
   const pen = canvas.getContext('2d');
   rates.forEach((rate, i) => {
@@ -47,15 +47,15 @@ function activityStrip(label, kind, rates) {
 }
 
 function activityRow({label, rates}) {
-  const strips = survey.activity.kinds.map((kind, i) => activityStrip(label, kind, rates[i]));
+  const strips = overview.activity.kinds.map((kind, i) => activityStrip(label, kind, rates[i]));
   const name = Object.assign(element('span', 'name cut', label), {tabIndex: 0});
   return [withTip(name, () => [label, ...strips.map((strip) => strip.summary)]), ...strips];
 }
 
 function drawActivity() {
-  const {kinds, rows, bands, span, step_ms: step} = survey.activity;
+  const {kinds, rows, bands, span, step_ms: step} = overview.activity;
   byId('activity-note').textContent = !rows.length ? 'No traffic has been seen yet.'
-    : `Steps of ${duration(step)}${survey.filtered ? '; the whole server, not the filter' : ''}.`;
+    : `Steps of ${duration(step)}${overview.filtered ? '; the whole server, not the filter' : ''}.`;
   if (!rows.length) return;
   const axis = () =>
     element('div', 'axis faint', element('span', '', `${span} ago`), element('span', '', 'now'));
@@ -65,10 +65,10 @@ function drawActivity() {
 }
 
 function drawIdle({node}) {
-  const measure = survey.measures.findIndex(({column}) => column === 'idle_ms');
+  const measure = overview.measures.findIndex(({column}) => column === 'idle_ms');
   const bytes = node.bands[measure];
   byId('idle-note').textContent = node.label;
-  byId('idle').replaceChildren(...survey.measures[measure].bands.flatMap(({label, color}, i) => {
+  byId('idle').replaceChildren(...overview.measures[measure].bands.flatMap(({label, color}, i) => {
     const bar = element('div');
     bar.style.background = color;
     bar.style.width = `${100 * bytes[i] / Math.max(...bytes, 1)}%`;

@@ -1,18 +1,18 @@
-// The survey, and what every view needs. Names reach the document as text nodes only.
-/* exported survey, nodes, keys, keysUnder, count, size, duration, percent, plural, bandOf,
+// The overview, and what every view needs. Names reach the document as text nodes only.
+/* exported overview, nodes, keys, keysUnder, count, size, duration, percent, plural, bandOf,
    byId, element, button, withTip, showTip, hideTip, drawLegend */
 
 const byId = (id) => document.getElementById(id);
-const survey = JSON.parse(byId('survey').textContent);
+const overview = JSON.parse(byId('overview').textContent);
 
 const nodes = new Map();
 (function index(node, parent) {
   node.parent = parent;
   nodes.set(node.id, node);
   node.children.forEach((child) => index(child, node));
-})(survey.tree, null);
+})(overview.tree, null);
 
-const keys = survey.key_rows.map(
+const keys = overview.key_rows.map(
   ([leaf, traits, db, key, bytes, ttl_ms, idle_ms, write_idle_ms, freq, reads, writes]) =>
     ({leaf: nodes.get(leaf), traits, db, key, bytes, ttl_ms, idle_ms, write_idle_ms, freq, reads,
       writes}));

@@ -1,9 +1,9 @@
 // What is open, and the ways to change it.
-/* global survey, byId, button, hideTip, drawTreemap, moveInTreemap, drawFindings, drawActivity,
+/* global overview, byId, button, hideTip, drawTreemap, moveInTreemap, drawFindings, drawActivity,
    drawIdle, setUpTable, drawTable */
 
 const view = {
-  node: survey.tree,
+  node: overview.tree,
   measure: 0,
 
   draw() {
@@ -32,7 +32,7 @@ const view = {
   },
 
   list(trait) {
-    this.node = survey.tree;
+    this.node = overview.tree;
     this.search('', trait);
   },
 
@@ -67,10 +67,10 @@ function setUpTheme() {
   byId('theme').addEventListener('click', () => classes.toggle('dark'));
 }
 
-document.title = `${survey.title} · keyheat heat map`;
-byId('title').textContent = survey.title;
-byId('subtitle').textContent = survey.subtitle;
-byId('measures').append(...survey.measures.map(({name}, i) => button('', () => {
+document.title = `${overview.title} · keyheat heat map`;
+byId('title').textContent = overview.title;
+byId('subtitle').textContent = overview.subtitle;
+byId('measures').append(...overview.measures.map(({name}, i) => button('', () => {
   view.measure = i;
   view.draw();
 }, name)));

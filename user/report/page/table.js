@@ -1,5 +1,5 @@
 // The table of keys under the open prefix.
-/* global survey, keysUnder, count, size, duration, plural, bandOf, byId, element, button */
+/* global overview, keysUnder, count, size, duration, plural, bandOf, byId, element, button */
 /* exported setUpTable, drawTable */
 
 const FIRST_ROWS = 50;
@@ -59,7 +59,7 @@ function drawTable(view, limit = FIRST_ROWS) {
     .filter((key) => trait === '' || key.traits >> trait & 1).sort(compareKeys);
   table.limit = limit;
   byId('rows').replaceChildren(
-    ...found.slice(0, limit).map((key) => keyRow(key, survey.measures[view.measure])));
+    ...found.slice(0, limit).map((key) => keyRow(key, overview.measures[view.measure])));
   byId('keys-note').textContent = tableNote(view.node, listed.length, found.length);
   byId('more').hidden = found.length <= limit;
   COLUMNS.forEach(({field}, i) => byId('columns').children[i].setAttribute('aria-sort',
@@ -74,7 +74,7 @@ function setUpTable(view) {
   };
   byId('columns').append(...COLUMNS.map(({field, title}) =>
     element('th', '', button('link', () => sortBy(field), title))));
-  byId('trait').append(...survey.findings.filter(({trait}) => trait >= 0)
+  byId('trait').append(...overview.findings.filter(({trait}) => trait >= 0)
     .map(({title, trait}) => new Option(title, trait)));
   byId('search').addEventListener('input', () => drawTable(view));
   byId('trait').addEventListener('change', () => drawTable(view));

@@ -1,5 +1,5 @@
 // The treemap. A box's area is its bytes, and it is striped by how those bytes divide by heat.
-/* global survey, keysUnder, count, size, duration, percent, plural, bandOf, byId, element, button,
+/* global overview, keysUnder, count, size, duration, percent, plural, bandOf, byId, element, button,
    withTip, drawLegend */
 /* exported drawTreemap, moveInTreemap */
 
@@ -42,7 +42,7 @@ function squarify(items, {x, y, width, height}) {
 
 // Bands with their bytes, hottest first and the unknown last.
 function sharesOf(node, measure) {
-  const {bands, column} = survey.measures[measure];
+  const {bands, column} = overview.measures[measure];
   const shares = bands.map((band, i) => ({...band, bytes: node.bands[measure][i]}));
   const unknown = shares.pop();
   return [...(column === 'idle_ms' ? shares : shares.reverse()), unknown].filter((s) => s.bytes);
@@ -72,7 +72,7 @@ function boxElement(box, label, bytes, action) {
 }
 
 function nodeLines(node) {
-  const share = percent(node.bytes, survey.tree.bytes);
+  const share = percent(node.bytes, overview.tree.bytes);
   return [node.label, `${size(node.bytes)} (${share}) in ${plural(node.keys, 'key')}`,
     `≈ ${plural(node.reads, 'read')}, ≈ ${plural(node.writes, 'write')}`,
     `${percent(node.traits[0][1], node.bytes)} of bytes never read`,
@@ -111,7 +111,7 @@ function keysToDraw(node) {
 }
 
 function keyBoxes(shown, space, view) {
-  const {bands, column} = survey.measures[view.measure];
+  const {bands, column} = overview.measures[view.measure];
   const stem = view.node.label.split('*')[0];
   return squarify(shown, space).map((box, i) => {
     const key = shown[i];
@@ -147,7 +147,7 @@ function drawTreemap(view) {
   const map = byId('map');
   const space = {x: 0, y: 0, width: map.clientWidth, height: map.clientHeight};
   const shown = view.node.children.length ? null : keysToDraw(view.node);
-  const {bands, unit} = survey.measures[view.measure];
+  const {bands, unit} = overview.measures[view.measure];
   map.replaceChildren(
     ...(shown ? keyBoxes(shown, space, view) : prefixBoxes(view.node, space, view)));
   // The map is one stop for the Tab key; the arrows move within it.

@@ -10,10 +10,10 @@
 
 #include "report/activity.h"
 #include "report/fields.h"
+#include "report/overview.h"
 #include "report/page.h"
 #include "report/recent.h"
 #include "report/squarify.h"
-#include "report/survey.h"
 
 typedef sds name_maker(sds out, unsigned index);
 
@@ -26,22 +26,22 @@ static sds append_word(sds out, unsigned index)
     return out;
 }
 
-static json_t *survey_of(unsigned count, name_maker *make)
+static json_t *overview_of(unsigned count, name_maker *make)
 {
     json_t *servers = json_pack("[{si}]", "observed_ms", 60000);
-    struct survey_source source = {.servers = servers, .db = -1};
-    struct survey *survey = survey_open(&source);
+    struct overview_source source = {.servers = servers, .db = -1};
+    struct overview *overview = overview_open(&source);
 
     for (unsigned i = 0; i < count; i++) {
         sds name = make(sdsempty(), i);
 
-        survey_add(survey, &(struct heat_row){.name = {name, sdslen(name)},
-                                              .cells = {100 + i % 7, -1, 5, 9, 6, i % 50, 1}});
+        overview_add(overview, &(struct heat_row){.name = {name, sdslen(name)},
+                                                  .cells = {100 + i % 7, -1, 5, 9, 6, i % 50, 1}});
         sdsfree(name);
     }
 
-    json_t *result = survey_finish(survey);
-    survey_close(survey);
+    json_t *result = overview_finish(overview);
+    overview_close(overview);
     json_decref(servers);
     return result;
 }
@@ -75,13 +75,13 @@ static void words_that_serve_as_ids_are_folded(void **state)
 {
     (void)state;
     for (unsigned count = 200; count <= 20000; count *= 100) {
-        json_t *survey = survey_of(count, named_users);
-        const json_t *tree = json_object_get(survey, "tree");
+        json_t *overview = overview_of(count, named_users);
+        const json_t *tree = json_object_get(overview, "tree");
 
         assert_int_equal(keys_in_leaf(tree, "user:*:cart"), count / 2);
         assert_int_equal(keys_in_leaf(tree, "user:admin:token"), count / 10 - 1);
         assert_int_equal(keys_in_leaf(tree, "config:flags"), 1);
-        json_decref(survey);
+        json_decref(overview);
     }
 }
 
@@ -96,23 +96,23 @@ static sds bushy_and_long(sds out, unsigned index)
 
 static void the_worst_names_keep_the_page_small_and_the_totals_whole(void **state)
 {
-    json_t *survey = survey_of(30000, bushy_and_long);
-    const json_t *tree = json_object_get(survey, "tree");
+    json_t *overview = overview_of(30000, bushy_and_long);
+    const json_t *tree = json_object_get(overview, "tree");
 
     (void)state;
     keys_in_leaf(tree, "");
     assert_int_equal(field_number(tree, "keys"), 30000);
-    assert_in_range(json_array_size(json_object_get(survey, "key_rows")), 1000, 29999);
-    assert_in_range(page_json_size(survey), 1, 9500000);
-    json_decref(survey);
+    assert_in_range(json_array_size(json_object_get(overview, "key_rows")), 1000, 29999);
+    assert_in_range(page_json_size(overview), 1, 9500000);
+    json_decref(overview);
 }
 
-static void timelines_with_other_steps_and_ends_are_lined_up(void **state)
+static void timelines_with_other_and_unfinished_steps_are_lined_up(void **state)
 {
-    json_t *timelines = json_loads("[{\"step_ms\": 1000, \"end_wall_ms\": 8000, \"prefixes\": ["
-                                   "   {\"prefix\": \"a:*\", \"reads\": [2, 4, 6, 8]}]},"
-                                   " {\"step_ms\": 2000, \"end_wall_ms\": 10000, \"prefixes\": ["
-                                   "   {\"prefix\": \"a:*\", \"reads\": [10, 20, 30]}]}]",
+    json_t *timelines = json_loads("[{\"step_ms\": 1000, \"last_step_ms\": 50, \"prefixes\": ["
+                                   "   {\"prefix\": \"a:*\", \"reads\": [2, 4, 6, 8, 99]}]},"
+                                   " {\"step_ms\": 2000, \"last_step_ms\": 1000, \"prefixes\": ["
+                                   "   {\"prefix\": \"a:*\", \"reads\": [10, 20, 15]}]}]",
                                    0, NULL);
     json_t *activity = activity_json(timelines, NULL);
     const json_t *rows = json_object_get(activity, "rows");
@@ -120,9 +120,9 @@ static void timelines_with_other_steps_and_ends_are_lined_up(void **state)
 
     (void)state;
     assert_int_equal(json_array_size(rows), 1);
-    assert_int_equal(item_number(reads, 0), (2 + 4 + 10) / 2);
-    assert_int_equal(item_number(reads, 1), (6 + 8 + 20) / 2);
-    assert_int_equal(item_number(reads, 2), 30 / 2);
+    assert_int_equal(item_number(reads, 0), 10 / 2);
+    assert_int_equal(item_number(reads, 1), (2 + 4 + 20) / 2);
+    assert_int_equal(item_number(reads, 2), (6 + 8 + 2 * 15) / 2);
     json_decref(activity);
     json_decref(timelines);
 }
@@ -174,7 +174,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(words_that_serve_as_ids_are_folded),
         cmocka_unit_test(the_worst_names_keep_the_page_small_and_the_totals_whole),
-        cmocka_unit_test(timelines_with_other_steps_and_ends_are_lined_up),
+        cmocka_unit_test(timelines_with_other_and_unfinished_steps_are_lined_up),
         cmocka_unit_test(boxes_have_their_share_of_the_area_and_are_not_slivers),
         cmocka_unit_test(a_repeat_within_the_window_is_known),
         cmocka_unit_test(names_that_differ_only_in_the_middle_are_not_repeats),

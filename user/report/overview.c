@@ -1,4 +1,4 @@
-#include "report/survey.h"
+#include "report/overview.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -27,8 +27,8 @@ enum list {
 
 static const size_t list_sizes[LIST_COUNT] = {3000, 3000, 1000, 500, 500, 12000};
 
-struct survey {
-    const struct survey_source *source;
+struct overview {
+    const struct overview_source *source;
     uint64_t observed_ms, cold_ms;
     struct prefix_tree tree;
     struct shortlist lists[LIST_COUNT];
@@ -38,35 +38,35 @@ struct survey {
     size_t key_row_bytes;
 };
 
-struct survey *survey_open(const struct survey_source *source)
+struct overview *overview_open(const struct overview_source *source)
 {
-    struct survey *survey = must(calloc(1, sizeof(*survey)));
+    struct overview *overview = must(calloc(1, sizeof(*overview)));
 
-    survey->source = source;
-    survey->observed_ms = UINT64_MAX;
+    overview->source = source;
+    overview->observed_ms = UINT64_MAX;
     for (size_t i = 0; i < json_array_size(source->servers); i++) {
         uint64_t observed_ms = field_number(json_array_get(source->servers, i), "observed_ms");
 
-        survey->observed_ms = MIN(survey->observed_ms, observed_ms);
+        overview->observed_ms = MIN(overview->observed_ms, observed_ms);
     }
-    survey->cold_ms = MIN(survey->observed_ms / 2, HOUR_MS);
+    overview->cold_ms = MIN(overview->observed_ms / 2, HOUR_MS);
     for (int i = 0; i < LIST_COUNT; i++)
-        survey->lists[i].capacity = list_sizes[i];
-    return survey;
+        overview->lists[i].capacity = list_sizes[i];
+    return overview;
 }
 
-void survey_close(struct survey *survey)
+void overview_close(struct overview *overview)
 {
     for (int i = 0; i < LIST_COUNT; i++)
-        shortlist_free(&survey->lists[i]);
-    prefix_tree_free(&survey->tree);
-    free(survey);
+        shortlist_free(&overview->lists[i]);
+    prefix_tree_free(&overview->tree);
+    free(overview);
 }
 
-void survey_add(struct survey *survey, const struct heat_row *row)
+void overview_add(struct overview *overview, const struct heat_row *row)
 {
     char pattern[PREFIX_MAX];
-    struct offer key = {row, prefix_fold_ids(row->name, pattern), traits_of(row, survey->cold_ms),
+    struct offer key = {row, prefix_fold_ids(row->name, pattern), traits_of(row, overview->cold_ms),
                         NULL};
     const int64_t *cells = row->cells;
     const int64_t scores[LIST_COUNT] = {
@@ -75,13 +75,13 @@ void survey_add(struct survey *survey, const struct heat_row *row)
         [LIST_MOST_WRITTEN] = cells[CELL_WRITES],
         [LIST_BIG_COLD] = key.traits >> TRAIT_BIG_COLD & 1 ? cells[CELL_BYTES] : 0,
         [LIST_WRITE_ONLY] = key.traits >> TRAIT_WRITE_ONLY & 1 ? cells[CELL_BYTES] : 0,
-        [LIST_RANDOM] = (hash_mix(survey->tree.root.totals.all.keys, 1) >> 12) + 1,
+        [LIST_RANDOM] = (hash_mix(overview->tree.root.totals.all.keys, 1) >> 12) + 1,
     };
 
-    prefix_tree_add(&survey->tree, &key);
+    prefix_tree_add(&overview->tree, &key);
     for (int i = 0; i < LIST_COUNT; i++)
         if (scores[i] > 0)
-            shortlist_offer(&survey->lists[i], (double)scores[i], &key);
+            shortlist_offer(&overview->lists[i], (double)scores[i], &key);
 }
 
 /* A run of nodes with one child each is shown as one. */
@@ -94,43 +94,43 @@ static struct prefix_node *end_of_run(struct prefix_node *node, sds *pattern)
     return node;
 }
 
-static json_t *branch_json(struct survey *survey, struct prefix_node *node, sds above);
+static json_t *branch_json(struct overview *overview, struct prefix_node *node, sds above);
 
 /* `pattern` leads up to `node` and includes it. */
-static json_t *node_json(struct survey *survey, struct prefix_node *node, json_t *label,
+static json_t *node_json(struct overview *overview, struct prefix_node *node, json_t *label,
                          sds pattern)
 {
     json_t *json = totals_json(&node->totals);
     json_t *children = json_array();
 
-    node->id = survey->next_id++;
+    node->id = overview->next_id++;
     for (size_t i = 0; i < node->child_count; i++)
-        json_array_append_new(children, branch_json(survey, node->children[i], pattern));
+        json_array_append_new(children, branch_json(overview, node->children[i], pattern));
     json_object_set_new(json, "id", json_integer(node->id));
     json_object_set_new(json, "label", label);
     json_object_set_new(json, "children", children);
     return json;
 }
 
-static json_t *branch_json(struct survey *survey, struct prefix_node *node, sds above)
+static json_t *branch_json(struct overview *overview, struct prefix_node *node, sds above)
 {
     sds pattern = must(sdscatsds(must(sdsdup(above)), node->part));
 
     node = end_of_run(node, &pattern);
 
-    sds label = redact_pattern(survey->source->redactor, must(sdsempty()),
+    sds label = redact_pattern(overview->source->redactor, must(sdsempty()),
                                (struct bytes){pattern, sdslen(pattern)});
-    json_t *json =
-        node_json(survey, node, json_of_sds(sdscat(label, node->child_count ? "…" : "")), pattern);
+    json_t *json = node_json(overview, node,
+                             json_of_sds(sdscat(label, node->child_count ? "…" : "")), pattern);
     sdsfree(pattern);
     return json;
 }
 
-static json_t *database_json(struct survey *survey, struct prefix_node *node)
+static json_t *database_json(struct overview *overview, struct prefix_node *node)
 {
     sds pattern = must(sdsempty());
     json_t *label = json_sprintf("db %.*s", (int)sdslen(node->part) - 1, node->part);
-    json_t *json = node_json(survey, node, label, pattern);
+    json_t *json = node_json(overview, node, label, pattern);
 
     json_object_set_new(json, "database", json_true());
     sdsfree(pattern);
@@ -138,21 +138,21 @@ static json_t *database_json(struct survey *survey, struct prefix_node *node)
 }
 
 /* With one database, that level is left out. */
-static json_t *tree_json(struct survey *survey)
+static json_t *tree_json(struct overview *overview)
 {
-    struct prefix_node *root = &survey->tree.root;
+    struct prefix_node *root = &overview->tree.root;
     json_t *json;
 
     if (root->child_count == 1) {
-        json = database_json(survey, root->children[0]);
+        json = database_json(overview, root->children[0]);
         json_object_del(json, "database");
     } else {
         json_t *databases = json_array();
 
         for (size_t i = 0; i < root->child_count; i++)
-            json_array_append_new(databases, database_json(survey, root->children[i]));
+            json_array_append_new(databases, database_json(overview, root->children[i]));
         json = totals_json(&root->totals);
-        json_object_set_new(json, "id", json_integer(survey->next_id++));
+        json_object_set_new(json, "id", json_integer(overview->next_id++));
         json_object_set_new(json, "children", databases);
     }
     json_object_set_new(json, "label", json_string("All keys"));
@@ -160,14 +160,15 @@ static json_t *tree_json(struct survey *survey)
 }
 
 /* A row is [leaf's id, traits, db, key, cells...]. */
-static void list_key(struct survey *survey, struct kept_key *key)
+static void list_key(struct overview *overview, struct kept_key *key)
 {
-    if (key->listed || survey->key_row_bytes > KEY_ROWS_BUDGET)
+    if (key->listed || overview->key_row_bytes > KEY_ROWS_BUDGET)
         return;
     key->listed = true;
 
-    const struct prefix_node *leaf = prefix_tree_leaf(&survey->tree, key->row.db, key->pattern);
-    sds name = redact_key(survey->source->redactor, must(sdsempty()), key->pattern, key->row.name);
+    const struct prefix_node *leaf = prefix_tree_leaf(&overview->tree, key->row.db, key->pattern);
+    sds name =
+        redact_key(overview->source->redactor, must(sdsempty()), key->pattern, key->row.name);
     json_t *row = json_pack("[iiio]", leaf->id, key->traits, key->row.db,
                             json_of_sds(sdscat(name, key->cut ? "…" : "")));
 
@@ -176,37 +177,37 @@ static void list_key(struct survey *survey, struct kept_key *key)
 
         json_array_append_new(row, cell == CELL_UNKNOWN ? json_null() : json_integer(cell));
     }
-    survey->key_row_bytes += page_json_size(row);
-    json_array_append_new(survey->key_rows, row);
+    overview->key_row_bytes += page_json_size(row);
+    json_array_append_new(overview->key_rows, row);
 }
 
-static void list_rank(struct survey *survey, struct shortlist *list, size_t rank)
+static void list_rank(struct overview *overview, struct shortlist *list, size_t rank)
 {
     if (rank == 0)
         shortlist_sort(list);
     if (rank < list->count)
-        list_key(survey, list->entries[rank].key);
+        list_key(overview, list->entries[rank].key);
 }
 
-static void list_leaves(struct survey *survey, struct prefix_node *node, size_t rank)
+static void list_leaves(struct overview *overview, struct prefix_node *node, size_t rank)
 {
-    list_rank(survey, &node->largest, rank);
-    list_rank(survey, &node->hottest, rank);
+    list_rank(overview, &node->largest, rank);
+    list_rank(overview, &node->hottest, rank);
     for (size_t i = 0; i < node->child_count; i++)
-        list_leaves(survey, node->children[i], rank);
+        list_leaves(overview, node->children[i], rank);
 }
 
 /* The lists take turns, best first, so that each has its share if the budget runs out. */
-static json_t *key_rows_json(struct survey *survey)
+static json_t *key_rows_json(struct overview *overview)
 {
-    survey->key_rows = json_array();
+    overview->key_rows = json_array();
     for (size_t rank = 0; rank < list_sizes[LIST_RANDOM]; rank++) {
         for (int i = 0; i < LIST_COUNT; i++)
-            list_rank(survey, &survey->lists[i], rank);
+            list_rank(overview, &overview->lists[i], rank);
         if (rank % 100 == 99 && rank / 100 < PREFIX_LEAF_KEYS)
-            list_leaves(survey, &survey->tree.root, rank / 100);
+            list_leaves(overview, &overview->tree.root, rank / 100);
     }
-    return survey->key_rows;
+    return overview->key_rows;
 }
 
 static json_t *title_json(const json_t *servers)
@@ -220,9 +221,9 @@ static json_t *title_json(const json_t *servers)
                         field_text(first, "id"));
 }
 
-static json_t *subtitle_json(const struct survey *survey)
+static json_t *subtitle_json(const struct overview *overview)
 {
-    const struct survey_source *source = survey->source;
+    const struct overview_source *source = overview->source;
     time_t seconds = source->wall_ms / 1000;
     double used = 0, limit = 0;
     char when[32];
@@ -235,7 +236,7 @@ static json_t *subtitle_json(const struct survey *survey)
     strftime(when, sizeof(when), "%Y-%m-%d %H:%M UTC", gmtime_r(&seconds, &utc));
 
     sds text = sdscatprintf(sdsempty(), "%s · observed for %s · %s used", when,
-                            text_duration(survey->observed_ms).text, text_size(used).text);
+                            text_duration(overview->observed_ms).text, text_size(used).text);
     if (limit > 0)
         text = sdscatprintf(text, " of %s · %s", text_size(limit).text,
                             field_text(json_array_get(source->servers, 0), "policy"));
@@ -247,19 +248,19 @@ static json_t *subtitle_json(const struct survey *survey)
     return json_of_sds(sdscat(text, source->redactor ? " · names are redacted" : ""));
 }
 
-json_t *survey_finish(struct survey *survey)
+json_t *overview_finish(struct overview *overview)
 {
-    const struct survey_source *source = survey->source;
+    const struct overview_source *source = overview->source;
 
-    prefix_tree_finish(&survey->tree);
+    prefix_tree_finish(&overview->tree);
 
-    json_t *tree = tree_json(survey);
+    json_t *tree = tree_json(overview);
     json_t *model = must(json_pack("{so so so so so so sb}", "title", title_json(source->servers),
-                                   "subtitle", subtitle_json(survey), "measures", measures_json(),
-                                   "tree", tree, "key_rows", key_rows_json(survey), "activity",
+                                   "subtitle", subtitle_json(overview), "measures", measures_json(),
+                                   "tree", tree, "key_rows", key_rows_json(overview), "activity",
                                    activity_json(source->timelines, source->redactor), "filtered",
                                    source->db >= 0 || source->match));
 
-    json_object_set_new(model, "findings", findings_json(model, source, survey->cold_ms));
+    json_object_set_new(model, "findings", findings_json(model, source, overview->cold_ms));
     return model;
 }

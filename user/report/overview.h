@@ -10,7 +10,7 @@
 #include "report/redact.h"
 
 /* What is known beside the rows. The JSON arrays have an entry for each daemon. */
-struct survey_source {
+struct overview_source {
     const json_t *servers;   /* replies to HEATMAP START */
     const json_t *timelines; /* replies to TIMELINE */
     const json_t *missed;    /* replies to TOP misses */
@@ -20,12 +20,12 @@ struct survey_source {
     uint64_t wall_ms;
 };
 
-struct survey;
+struct overview;
 
 /* `source` must outlive it. */
-struct survey *survey_open(const struct survey_source *source);
-void survey_close(struct survey *survey);
+struct overview *overview_open(const struct overview_source *source);
+void overview_close(struct overview *overview);
 
-void survey_add(struct survey *survey, const struct heat_row *row);
-/* Ends the survey. Every name in the result is already text to show. The caller owns it. */
-json_t *survey_finish(struct survey *survey);
+void overview_add(struct overview *overview, const struct heat_row *row);
+/* Ends the overview. Every name in the result is already text to show. The caller owns it. */
+json_t *overview_finish(struct overview *overview);
