@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include <cmocka.h>
+#undef fail /* base/error.h has a function of that name */
 
 #include <ftw.h>
 #include <sys/stat.h>

@@ -72,4 +72,6 @@ size_t cli_connect_all(const struct cli_args *args, struct conn *conns[CLI_MAX_D
 const redisReply *cli_reply(struct conn *conn);
 /* The same, for a reply that holds JSON. The caller owns the result. */
 json_t *cli_reply_json(struct conn *conn);
+/* The same, but it fills `error` and prints nothing. */
+json_t *cli_read_json(struct conn *conn, struct error *error);
 void cli_print_json(const json_t *value);

@@ -118,26 +118,46 @@ struct conn *cli_connect(const struct cli_args *args)
     return cli_connect_all(args, conns) ? conns[0] : NULL;
 }
 
-const redisReply *cli_reply(struct conn *conn)
+static const redisReply *read_reply(struct conn *conn, struct error *error)
 {
     const redisReply *reply = conn_reply(conn);
 
     if (!reply)
-        cli_failed("no answer from the daemon: %s; see its log", conn_failure(conn));
+        fail(error, EIO, "no answer from the daemon: %s; see its log", conn_failure(conn));
     else if (reply->type == REDIS_REPLY_ERROR)
-        cli_failed("%s", reply->str + (strncmp(reply->str, "ERR ", 4) ? 0 : 4));
+        fail(error, EIO, "%s", reply->str + (reply_is_error(reply, "ERR ") ? 4 : 0));
     return reply && reply->type != REDIS_REPLY_ERROR ? reply : NULL;
 }
 
-json_t *cli_reply_json(struct conn *conn)
+const redisReply *cli_reply(struct conn *conn)
 {
-    const redisReply *reply = cli_reply(conn);
+    struct error error;
+    const redisReply *reply = read_reply(conn, &error);
+
+    if (!reply)
+        cli_failed("%s", error.text);
+    return reply;
+}
+
+json_t *cli_read_json(struct conn *conn, struct error *error)
+{
+    const redisReply *reply = read_reply(conn, error);
     json_t *value = NULL;
 
     if (reply && reply->type == REDIS_REPLY_STRING)
         value = json_loadb(reply->str, reply->len, JSON_DECODE_ANY, NULL);
     if (reply && !value)
-        cli_failed("the answer is not a keyheat daemon's; check --control");
+        fail(error, EPROTO, "the answer is not a keyheat daemon's; check --control");
+    return value;
+}
+
+json_t *cli_reply_json(struct conn *conn)
+{
+    struct error error;
+    json_t *value = cli_read_json(conn, &error);
+
+    if (!value)
+        cli_failed("%s", error.text);
     return value;
 }
 

@@ -55,9 +55,9 @@ static int print_second(struct demo *demo)
     struct shop *shop = &demo->shop;
 
     conn_queuef(demo->stage.daemon, "STATUS");
-    json_t *status = cli_reply_json(demo->stage.daemon);
+    json_t *status = cli_read_json(demo->stage.daemon, &demo->error);
     if (!status)
-        return fail(&demo->error, EIO, "the demo stops, because the daemon does not answer");
+        return -EIO;
 
     uint64_t limit = field(status, "maxmemory");
     demo->evicted = field(status, "evicted_keys");

@@ -59,5 +59,5 @@ void reply_nil(struct control_client *client);
 void reply_array(struct control_client *client, size_t count);
 /* To be followed by a name and a value for each pair. */
 void reply_map(struct control_client *client, size_t pairs);
-/* As a bulk string. Takes the reference. */
+/* As a bulk string. Takes the reference to a value that nobody else changes, and waits. */
 void reply_json(struct control_client *client, json_t *value);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "base/turn.h"
 #include "daemon/control_client.h"
 
 static void append(struct control_client *client, struct bytes bytes)
@@ -75,6 +76,7 @@ void reply_map(struct control_client *client, size_t pairs)
 
 void reply_json(struct control_client *client, json_t *value)
 {
+    bool had_turn = turn_pause();
     char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY |
                                        JSON_REAL_PRECISION(CONTROL_REAL_DIGITS));
 
@@ -84,6 +86,7 @@ void reply_json(struct control_client *client, json_t *value)
         reply_error(client, "the answer could not be written as JSON");
     free(text);
     json_decref(value);
+    turn_resume(had_turn);
 }
 
 void reply_unknown_subcommand(struct control_client *client, struct bytes word, const char *known)
