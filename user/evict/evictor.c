@@ -121,13 +121,14 @@ static void set_gate(struct evictor *evictor, double wanted, uint64_t now_ms)
     const struct scene *scene = evictor->scene;
     struct search *search = &evictor->search;
     double keys = population(evictor);
+    double usual = CLAMP(5 / (evictor->effort * evictor->effort), 0.5 / evictor->effort, 0.4);
 
     if (search->relax > 1 && now_ms - search->relaxed_ms > 2000) {
         search->relax /= 2;
         search->relaxed_ms = now_ms;
     }
     search->sparse = keys < (double)scene->info->keys / 4;
-    search->gate_share = MAX(wanted / MAX(keys, 1) + 0.01, 0.5 / evictor->effort) * search->relax;
+    search->gate_share = MAX(wanted / MAX(keys, 1) + 0.01, usual) * search->relax;
     if (search->sparse || keys < FEW_KEYS || scene->settings->policy->ranking == &ranking_ttl) {
         search->gate = search->admit = INFINITY;
         return;
@@ -211,12 +212,11 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
     }
     evictor->reaping = wanted > 0 && evictor->pool.count;
     if (evictor->reaping) {
-        /* Sizes matter only in the last batch: before it, even a giant is welcome. */
         struct order order = {
             .bytes = plan->deficit,
             .most_keys = victims_allowed(evictor, plan),
             .ceiling = search->gate,
-            .careful = !plan->hurry && wanted < 4 * (double)plan->most_keys,
+            .careful = !plan->hurry && !reaper_sizes_are_even(&evictor->reaper),
         };
 
         reaper_choose(&evictor->reaper, conn, &evictor->pool, &order);
@@ -237,6 +237,9 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
     /* SCAN goes first: its reply then travels while the deletes are still being read. */
     if (evictor->scanning)
         sampler_queue(&evictor->sampler, conn, scene->info, (size_t)MAX(names, 64));
+    /* With much to do, we and the server work at the same time, and clients get in between. */
+    if (evictor->scanning && wanted > 2 * batch)
+        conn_flush(conn);
     sifter_queue(&evictor->sifter, conn);
     if (evictor->reaping)
         reaper_queue(&evictor->reaper, conn, &evictor->pool);

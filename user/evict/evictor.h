@@ -3,8 +3,9 @@
  * deletes from the pool and scans for the next, so the pool is filled ahead of need.
  *
  * How good a victim must be depends on what is known:
- *   gated    The table gives a cut-off. With S samples a victim is among the lowest 1/(2S) of all
- *            keys, which takes about S names from SCAN to find.
+ *   gated    The table gives a cut-off. A victim is among the lowest 20% of all keys at 5
+ *            samples, and the lowest 1/(2S) at S of 10 or more. SCAN returns to a key only
+ *            after a whole pass, so it finds one in about half the names that chance would need.
  *   counted  There are too few keys for that, or the table cannot score them (volatile-ttl).
  *            S names are looked at for each victim.
  *   sparse   Few keys may be evicted at all. The pool holds as many of them as it can, and the

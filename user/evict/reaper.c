@@ -11,10 +11,17 @@
 #define KEYS_PER_COMMAND 64
 /* In a batch that is not careful, one victim in this many is measured, to keep the mean true. */
 #define MEASURE_ONE_IN 16
+/* Sizes count as even after this many victims with no large one, until eviction pauses. */
+#define EVEN_RUN       512
+#define EVEN_MEMORY_MS 250
 #define MAX_PRETENDED  (1U << 22)
 
-/* Replies with each key's TTL. It has no shebang, so every server runs it when out of memory. */
+/*
+ * Replies with each key's TTL. It has no shebang, so every server runs it when out of memory.
+ * The batch probe knows it by its first line.
+ */
 static const char delete_if_volatile[] =
+    "--keyheat\n"
     "local r={} for i,k in ipairs(KEYS) do r[i]=redis.call('PTTL',k) "
     "if r[i]>=0 then redis.call('UNLINK',k) end end return r";
 
@@ -40,8 +47,14 @@ static void note_size(struct reaper *reaper, struct victim *victim, int64_t byte
 
     victim->bytes = bytes;
     victim->measured = true;
+    reaper->even_run = (double)bytes > 4 * mean ? 0 : reaper->even_run + 1;
     /* One giant says little about the next victims. */
     reaper->mean_bytes = mean + (MIN((double)bytes, 16 * mean) - mean) / 32;
+}
+
+bool reaper_sizes_are_even(const struct reaper *reaper)
+{
+    return reaper->even_run >= EVEN_RUN && clock_ms() - reaper->sent_ms < EVEN_MEMORY_MS;
 }
 
 static void drop(struct victim *victim)
@@ -116,6 +129,8 @@ void reaper_choose(struct reaper *reaper, struct conn *conn, struct pool *pool,
 {
     reaper->order = *order;
     reaper->count = 0;
+    if (clock_ms() - reaper->sent_ms >= EVEN_MEMORY_MS)
+        reaper->even_run = 0;
     reaper->generation = scene_generation(reaper->scene);
     if (scene_forbids(reaper->scene))
         return;

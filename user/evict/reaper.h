@@ -29,6 +29,7 @@ struct reaper {
     const char *unable;
 
     double mean_bytes; /* of the victims lately measured */
+    uint64_t even_run;
     struct victim *victims;
     size_t count, room;
     struct order order;
@@ -55,5 +56,7 @@ uint64_t reaper_run(struct reaper *reaper, struct conn *conn, struct pool *pool,
                     const struct order *order);
 /* What a victim is expected to free. */
 double reaper_mean_bytes(const struct reaper *reaper);
+/* Whether victims have lately been so alike that measuring each would tell nothing. */
+bool reaper_sizes_are_even(const struct reaper *reaper);
 /* Forgets a dry run's choices and what the server could not do, and frees the reaper's memory. */
 void reaper_reset(struct reaper *reaper);
