@@ -50,7 +50,7 @@ static void a_small_tenant_is_counted_exactly(void **state)
     (void)state;
     for (int pass = 1; pass <= 3; pass++)
         for (int i = 0; i < 1000; i++)
-            ledger_note(&ledger, key(1, i), 100 * pass);
+            ledger_note(&ledger, key(1, i), 100 * pass, 1);
     ledger_forget(&ledger, key(1, 7).hash);
     ledger_forget(&ledger, key(1, 7).hash);
     ledger_correct(&ledger, key(1, 7).hash, 5000);
@@ -76,7 +76,7 @@ static void a_large_tenant_is_estimated_within_the_stated_error(void **state)
         double bytes = 0;
 
         for (int i = 0; i < 3 * live; i++) {
-            ledger_note(&ledger, key(seed, i), skewed_size(i));
+            ledger_note(&ledger, key(seed, i), skewed_size(i), 1);
             bytes += (double)skewed_size(i);
             if (i >= live) {
                 ledger_forget(&ledger, key(seed, i - live).hash);
@@ -98,7 +98,7 @@ static void a_tenant_at_its_quota_is_precise_with_little_room(void **state)
 
     (void)state;
     for (int i = 0; i < 50000; i++)
-        ledger_note(&ledger, key(1, i), 100);
+        ledger_note(&ledger, key(1, i), 100, 1);
     assert_true(fabs(ledger.bytes - 5e6) < 0.05 * 5e6);
     assert_true(ledger_error(&ledger) < 0.02 * 5e6);
     ledger_clear(&ledger);
@@ -110,13 +110,13 @@ static void a_worn_sample_is_made_good_by_noting_again(void **state)
 
     (void)state;
     for (int i = 0; i < 50000; i++)
-        ledger_note(&ledger, key(1, i), 100);
+        ledger_note(&ledger, key(1, i), 100, 1);
     for (int i = 500; i < 50000; i++)
         ledger_forget(&ledger, key(1, i).hash);
     assert_true(ledger_is_worn(&ledger));
     for (int pass = 0; pass < 2; pass++)
         for (int i = 0; i < 500; i++)
-            ledger_note(&ledger, key(1, i), 100);
+            ledger_note(&ledger, key(1, i), 100, 1);
     assert_false(ledger_is_worn(&ledger));
     assert_true(fabs(ledger.bytes - 50000) < 1);
     ledger_clear(&ledger);

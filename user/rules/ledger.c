@@ -39,6 +39,7 @@ static void book(struct ledger *ledger, const struct member *member, int sign)
 
     ledger->keys += sign / (double)member->chance;
     ledger->bytes += sign * weight;
+    ledger->squares += sign * weight * member->bytes;
     ledger->variance += sign * weight * weight * (1 - member->chance);
     ledger->inexact += member->chance < 1 ? sign : 0;
     ledger->heaviest = fmax(ledger->heaviest, weight);
@@ -46,7 +47,7 @@ static void book(struct ledger *ledger, const struct member *member, int sign)
 
 void ledger_resum(struct ledger *ledger)
 {
-    ledger->keys = ledger->bytes = ledger->variance = ledger->heaviest = 0;
+    ledger->keys = ledger->bytes = ledger->squares = ledger->variance = ledger->heaviest = 0;
     ledger->inexact = 0;
     for (size_t i = 0; i < ledger->sample.count; i++)
         book(ledger, ledger->sample.members[i], 1);
@@ -66,10 +67,28 @@ static void thin(struct ledger *ledger)
     ledger->thin_from = ledger->sample.count + ledger->sample.count / 4;
 }
 
-void ledger_note(struct ledger *ledger, struct key_id key, uint64_t bytes)
+float ledger_draw(struct ledger *ledger, uint64_t hash, double share)
+{
+    if (share >= 1 || ledger->keys < QUOTA_SAMPLE)
+        return 1;
+
+    const struct member *member = keyset_find(&ledger->sample, hash);
+    /* The more sizes differ, the more must be measured for the same error. */
+    double least = 2 * QUOTA_SAMPLE * ledger->squares / (ledger->bytes * ledger->bytes);
+    float chance = (float)fmin(fmax(share, least), 1);
+
+    if (member && member->chance == 1 && member->bytes > 8 * ledger_mean(ledger))
+        return 1;
+    if (lot_of(hash) < chance)
+        return chance;
+    ledger_forget(ledger, hash);
+    return 0;
+}
+
+void ledger_note(struct ledger *ledger, struct key_id key, uint64_t bytes, float drawn)
 {
     /* Before the old size is taken out, or the chance would depend on the key's own lot. */
-    float chance = chance_of(ledger, (double)bytes);
+    float chance = fminf(chance_of(ledger, (double)bytes), drawn);
 
     if (lot_of(key.hash) >= chance) {
         ledger_forget(ledger, key.hash);

@@ -11,12 +11,21 @@ struct ledger {
     size_t inexact;   /* members that stand for other keys too */
     size_t thin_from; /* the sample is thinned when it has grown to this */
     double keys, bytes;
+    double squares;  /* of the keys' sizes */
     double variance; /* of `bytes` */
     double heaviest; /* the most that one member has added to `bytes` */
 };
 
-/* A key was measured. Noting a key again replaces its size, so nothing is ever counted twice. */
-void ledger_note(struct ledger *ledger, struct key_id key, uint64_t bytes);
+/*
+ * A key has changed, and there is time to measure only about `share` of such keys. Returns the
+ * chance that this one had, for ledger_note(), or 0 if it need not be measured.
+ */
+float ledger_draw(struct ledger *ledger, uint64_t hash, double share);
+/*
+ * A key was measured, as it was bound to be with the chance `drawn`. Noting a key again replaces
+ * its size, so nothing is ever counted twice.
+ */
+void ledger_note(struct ledger *ledger, struct key_id key, uint64_t bytes, float drawn);
 /* A key was measured because it is in the sample. */
 void ledger_correct(struct ledger *ledger, uint64_t hash, uint64_t bytes);
 void ledger_forget(struct ledger *ledger, uint64_t hash);
@@ -28,3 +37,8 @@ void ledger_clear(struct ledger *ledger);
 double ledger_error(const struct ledger *ledger);
 /* Whether deletions have left so little of the sample that noting all keys again would pay. */
 bool ledger_is_worn(const struct ledger *ledger);
+
+static inline double ledger_mean(const struct ledger *ledger)
+{
+    return ledger->keys >= 0.5 ? ledger->bytes / ledger->keys : 0;
+}

@@ -1,0 +1,198 @@
+"""Protected keys are never evicted, and status accounts for every rule."""
+import pytest
+import redis
+
+from harness import MB, stays, wait_until
+from harness.rules import holds, rule, wait_rule
+
+LIMITED = {"maxmemory": "6mb", "maxmemory_policy": "allkeys-lru"}
+POLICIES = [f"{scope}-{ranking}" for scope in ("allkeys", "volatile")
+            for ranking in ("lru", "lfu", "lrm", "random", "heat")] + ["volatile-ttl"]
+
+
+def press(server, keyheat, prefix, evictions=3000, ttl=None):
+    """Writes until keyheat has evicted so many more keys."""
+    goal = keyheat.status()["evicted_keys"] + evictions
+    waves = iter(range(10 ** 9))
+
+    def done():
+        server.fill(prefix, 500, size=1000, ttl=ttl, start=500 * next(waves), batch=50)
+        return keyheat.status()["evicted_keys"] >= goal
+
+    wait_until(done, "keyheat to evict", interval=0)
+    assert server.evicted() == 0
+
+
+def test_protected_keys_survive_a_flood_under_every_policy(lab):
+    server = lab.server(maxmemory="6mb", maxmemory_policy="allkeys-lru")
+    server.fill("rl:", 300, size=3000, ttl=600)
+    server.fill("user:1:", 300, ttl=600)
+    keyheat = lab.attach(server, protect="rl:* *:1:*")
+    for policy in POLICIES:
+        keyheat.set(maxmemory_policy=policy)
+        press(server, keyheat, f"cache:{policy}:", ttl=86400)
+        assert len(server.keys("rl:*") | server.keys("user:1:*")) == 600, policy
+    assert 0 < server.client.ttl("rl:0") <= 600
+
+
+@pytest.mark.matrix
+def test_a_protected_database_keeps_its_keys_and_their_ttls_work(lab, server):
+    keyheat = lab.attach(server, protect_db="1", **LIMITED)
+    server.fill("long:", 500, db=1)
+    server.fill("short:", 500, db=1, ttl=1)
+    server.fill("long:", 500)
+    press(server, keyheat, "k:", 12000)
+    wait_until(lambda: server.info()["db1"]["keys"] == 500, "the short sessions to expire")
+    assert server.info()["expired_keys"] == 500
+    assert len(server.keys("long:*", db=1)) == 500 and len(server.keys("long:*")) < 50
+
+
+def test_protection_comes_and_goes_with_victims_already_chosen(lab, server):
+    keyheat = lab.attach(server, **LIMITED)
+    server.client.hset("report", mapping={"a": 1})
+    keyheat.set(protect="report")
+    press(server, keyheat, "warm:")
+    assert server.keys("report")
+    flood = lab.load(server, writes=1, pattern="sequence", keys=10 ** 9, size=1000, rate=20000,
+                     prefix="f:", seconds=600)
+    for digit in range(10):
+        goal = keyheat.status()["evicted_keys"] + 1000
+        keyheat.set(protect=f"report f:*{digit}7")
+        promised = server.keys(f"f:*{digit}7")
+        keyheat.wait_status(lambda status: status["evicted_keys"] >= goal, "more evictions")
+        assert promised <= server.keys(f"f:*{digit}7")
+    assert promised and server.keys("report")
+    keyheat.set(protect="")
+    wait_until(lambda: not server.keys("report"), "the cold hash to be evicted")
+    flood.finish()
+
+
+def test_protection_stops_a_quota_that_is_at_work(lab, server):
+    server.fill("t:", 100000, size=10)
+    keyheat = lab.attach(server, quota="t:* 100kb", maxmemory_policy="allkeys-lru")
+    wait_until(lambda: server.client.dbsize() < 100000, "the first eviction", interval=0)
+    keyheat.set(protect="t:*")
+    left = server.client.dbsize()
+    stays(lambda: server.client.dbsize() == left, "the number of keys", 0.5)
+    assert left > 10000
+
+
+def test_protection_outlasts_a_killed_daemon(lab):
+    server = lab.server(maxmemory="6mb", maxmemory_policy="allkeys-lru")
+    server.fill("s:", 2000, ttl=600)
+    lab.attach(server, protect="s:*").kill()
+    assert server.fill("flood:", 10000, size=1000) > 0
+    assert len(server.keys("s:*")) == 2000
+    keyheat = lab.attach(server, protect="s:*")
+    press(server, keyheat, "more:")
+    assert len(server.keys("s:*")) == 2000
+    keyheat.detach()
+    assert server.config("maxmemory-policy") == "allkeys-lru"
+
+
+@pytest.mark.parametrize("own", [{}, LIMITED])
+def test_protection_outlasts_a_restart_of_the_server(lab, own):
+    server = lab.server(**own)
+    server.fill("s:", 2000, ttl=600)
+    keyheat = lab.attach(server, protect="s:*", **LIMITED)
+    press(server, keyheat, "before:")
+    server.call("SAVE")
+    server.restart()
+    wait_until(lambda: server.config("maxmemory-policy") == "noeviction", "the backstop")
+    press(server, keyheat, "after:", 8000)
+    assert len(server.keys("s:*")) == 2000
+    wait_rule(keyheat, "protect s:*", keys=2000, evicted_keys=0)
+
+
+def test_a_policy_set_on_the_server_does_not_lift_protection(lab, server):
+    server.fill("s:", 2000)
+    keyheat = lab.attach(server, protect="s:*", **LIMITED)
+    server.call("CONFIG", "SET", "maxmemory-policy", "allkeys-random")
+    wait_until(lambda: server.config("maxmemory-policy") == "noeviction", "the backstop")
+    press(server, keyheat, "k:")
+    assert len(server.keys("s:*")) == 2000
+
+
+@pytest.mark.parametrize("server_options, settings", [
+    ({}, {"backstop": "no"}),
+    ({"args": ["--rename-command", "CONFIG", ""]}, {}),
+])
+def test_protection_that_cannot_be_guaranteed_is_refused(lab, server_options, settings):
+    server = lab.server(**LIMITED, **server_options)
+    keyheat = lab.attach(server, **settings)
+    with pytest.raises(redis.ResponseError, match="could evict keys that a protect rule keeps"):
+        keyheat.set(protect="s:*")
+    assert "rules" not in keyheat.status()
+    keyheat.detach()
+    refused = lab.attach(server, protect_db="1", wait=False, **settings)
+    assert refused.wait() == 1 and "maxmemory-policy to noeviction" in refused.log()
+
+
+def test_protected_keys_that_fill_the_limit_block_and_name_the_rule(lab, server):
+    keyheat = lab.attach(server, protect="few:* many:*", **LIMITED)
+    server.fill("few:", 10)
+    server.fill("plain:", 500, size=1000)
+    written = 0
+
+    def blocked():
+        nonlocal written
+        written += 500 - server.fill("many:", 500, size=1000, start=written * 1000)
+        return keyheat.status()["state"] == "blocked"
+
+    wait_until(blocked, "keyheat to be blocked")
+    assert "protect many:*" in keyheat.wait_state("blocked")["state_reason"]
+    before = keyheat.cpu()
+    stays(lambda: len(server.keys("many:*")) == written, "the protected keys", 1)
+    assert not server.keys("plain:*") and server.client.get("few:0")
+    assert keyheat.cpu() - before < 0.3
+    keyheat.set(protect="few:*")
+    keyheat.wait_state("governing")
+    press(server, keyheat, "k:")
+
+
+def test_status_gives_each_rule_its_figures_and_points_out_idle_rules(lab, server):
+    server.fill("s:", 3000, size=300)
+    server.fill("rest:", 400)
+    keyheat = lab.attach(server, protect="s:* sesion:*", quota="t:* 9mb")
+    server.fill("t:", 1000)
+    figures = wait_rule(keyheat, "protect s:*", keys=3000)
+    assert figures["bytes"] == pytest.approx(holds(server, "s:*"), rel=0.02)
+    assert "note" not in figures
+    assert "matches no key" in wait_rule(keyheat, "protect sesion:*", keys=0)["note"]
+    wait_rule(keyheat, "unmatched", keys=400)
+
+    def read():
+        server.read("s:", 3000)
+        server.read("t:", 4000)
+        return rule(keyheat.status(), "quota t:*")["misses"] > 100000
+
+    wait_until(read, "reads to be sampled", interval=0)
+    keyheat.set(protect="s:* sesion:* late:*")
+    status = keyheat.status()
+    assert rule(status, "protect s:*")["hit_ratio"] > 0.99
+    assert rule(status, "quota t:*")["hit_ratio"] == pytest.approx(0.25, abs=0.1)
+    wait_rule(keyheat, "protect sesion:*", keys=0)
+    shown = keyheat.run("status").stdout
+    assert "protect sesion:*" in shown and "matches no key" in shown
+    keyheat.call("CONFIG", "RESETSTAT")
+    assert rule(keyheat.status(), "protect s:*")["hits"] == 0
+
+
+def test_a_dry_run_changes_nothing_and_chooses_no_protected_key(lab, server):
+    server.fill("s:", 2000, size=1000)
+    server.fill("k:", 6000, size=1000)
+    keyheat = lab.attach(server, protect="s:*", dry_run="yes", **LIMITED)
+    keyheat.wait_status(lambda status: status["unmatched_dry_run_keys"] > 2000, "victims")
+    wait_rule(keyheat, "protect s:*", keys=2000, dry_run_keys=0)
+    assert server.client.dbsize() == 8000 and server.config("maxmemory") == "0"
+
+
+def test_pathological_globs_do_not_stall_the_daemon(lab, server):
+    globs = ["a*" * 500 + "b", "*" + "a?" * 500 + "b*", "*[a-z]" * 160 + "!*"]
+    server.fill("a" * 2000, 200)
+    server.fill("a" * (MB // 4), 2)
+    keyheat = lab.attach(server, protect=" ".join(globs), **LIMITED)
+    wait_rule(keyheat, "unmatched", keys=202)
+    press(server, keyheat, "a" * 600)
+    with pytest.raises(redis.ResponseError, match="1024 bytes"):
+        keyheat.set(protect="a*" * 600)

@@ -1,0 +1,184 @@
+"""A tenant over its quota loses its own keys, and no other does."""
+import pytest
+
+from harness import MB, stays, wait_until
+from harness.rules import holds, rule, wait_rule
+
+LRU = {"maxmemory_policy": "allkeys-lru"}
+
+
+def wait_held(server, glob, quota, db=0):
+    wait_until(lambda: holds(server, glob, db) <= 1.03 * quota, f"{glob} to fit its quota")
+    assert holds(server, glob, db) >= 0.9 * quota
+    assert server.evicted() == 0
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("probe", ["function", "batch"])
+def test_a_tenant_loses_its_own_coldest_keys_though_the_server_has_room(lab, server, probe):
+    server.fill("other:", 3000, size=1000)
+    keyheat = lab.attach(server, quota="t:* 2mb other:* 8mb", probe=probe, **LRU)
+    server.fill("t:hot:", 100, size=1000)
+    wait_rule(keyheat, "quota t:*", keys=100)
+    for wave in range(20):
+        server.fill("t:", 300, size=1000, start=300 * wave)
+        server.read("t:hot:", 100)
+    wait_held(server, "t:*", 2 * MB)
+    assert len(server.keys("t:hot:*")) >= 98
+    assert len(server.keys("other:*")) == 3000
+    left = len(server.keys("t:*"))
+    figures = wait_rule(keyheat, "quota t:*", keys=left, evicted_keys=6100 - left)
+    assert figures["bytes"] == holds(server, "t:*") and figures["quota"] == 2 * MB
+    assert rule(keyheat.status(), "quota other:*")["evicted_keys"] == 0
+
+
+@pytest.mark.parametrize("policy", ["allkeys-lfu", "allkeys-heat", "volatile-ttl"])
+def test_victims_are_chosen_by_the_policy_in_force(lab, server, policy):
+    keyheat = lab.attach(server, **LRU)
+    server.fill("t:dear:", 500, size=200, ttl=9000)
+    server.read("t:dear:", 500, times=30)
+    server.fill("t:cheap:", 4000, size=1000, ttl=900)
+    keyheat.set(quota="t:* 2mb", maxmemory_policy=policy)
+    wait_held(server, "t:*", 2 * MB)
+    assert len(server.keys("t:dear:*")) >= 490
+
+
+def test_databases_keep_each_other_in_bounds(lab, server):
+    lab.attach(server, quota_db="0 2mb 1 2mb", **LRU)
+    server.fill("k:", 900, size=1000, db=1)
+    assert server.fill("k:", 20000, size=1000) == 0
+    wait_held(server, "*", 2 * MB)
+    assert len(server.keys(db=1)) == 900
+
+
+def test_each_key_is_charged_to_one_rule_and_the_totals_add_up(lab, server):
+    keyheat = lab.attach(server, quota="a:* 2mb a:img:* 1mb seen:* 0", protect="a:img:logo:*",
+                         **LRU)
+    for prefix, count in ("a:text:", 1000), ("a:img:logo:", 1500), ("seen:", 9), ("rest:", 700):
+        server.fill(prefix, count, size=1000)
+    server.fill("a:img:new:", 5000, size=1000)
+    wait_held(server, "a:img:new:*", MB)
+    for label, glob in [("quota a:*", "a:text:*"), ("protect a:img:logo:*", "a:img:logo:*"),
+                        ("quota a:img:*", "a:img:new:*"), ("quota seen:*", "seen:*"),
+                        ("unmatched", "rest:*")]:
+        figures = wait_rule(keyheat, label, keys=len(server.keys(glob)))
+        assert figures["bytes"] == pytest.approx(holds(server, glob), rel=0.02)
+        assert (figures["evicted_keys"] > 0) == (label == "quota a:img:*")
+    assert len(server.keys("a:text:*") | server.keys("a:img:logo:*")) == 2500
+
+
+def test_a_large_tenant_of_mixed_sizes_is_cut_down_when_its_quota_is_lowered(lab, server):
+    server.fill("t:small:", 60000, size=20)
+    server.fill("t:big:", 12, size=200000)
+    keyheat = lab.attach(server, quota="t:* 1gb", **LRU)
+    truth = holds(server, "t:*")
+    assert wait_rule(keyheat, "quota t:*")["bytes"] == pytest.approx(truth, rel=0.05)
+    keyheat.set(quota=f"t:* {int(1.02 * truth)}")
+    stays(lambda: server.client.dbsize() == 60012, "a tenant just within its quota", 0.5)
+    keyheat.set(quota="t:* 5mb")
+    wait_until(lambda: holds(server, "t:*") <= 1.05 * 5 * MB, "the tenant to shrink")
+    assert holds(server, "t:*") >= 0.9 * 5 * MB
+
+
+def test_keys_that_grow_in_place_count(lab, server):
+    keyheat = lab.attach(server, quota="t:* 1mb", **LRU)
+    server.fill("t:", 100, size=1)
+    wait_rule(keyheat, "quota t:*", keys=100)
+    server.pipe(("APPEND", f"t:{i}", "v" * 20000) for i in range(100))
+    wait_held(server, "t:*", MB)
+
+
+def test_volatile_policies_spare_keys_without_a_ttl(lab, server):
+    keyheat = lab.attach(server, quota="t:* 1mb", maxmemory_policy="volatile-lru")
+    server.fill("t:kept:", 1500, size=1000)
+    server.fill("t:ttl:", 1000, size=1000, ttl=900)
+    server.fill("u:ttl:", 100, ttl=900)
+    wait_until(lambda: not server.keys("t:ttl:*"), "the keys with a TTL to go")
+    wait_rule(keyheat, "quota t:*", note="over its quota, but has no key that volatile-lru may evict")
+    assert server.client.dbsize() == 1600
+    keyheat.set(maxmemory_policy="allkeys-lru")
+    wait_held(server, "t:*", MB)
+
+
+def test_noeviction_takes_nothing_and_says_so(lab, server):
+    server.fill("t:", 2000, size=1000)
+    keyheat = lab.attach(server, quota="t:* 1mb")
+    wait_rule(keyheat, "quota t:*", note="over its quota, but the policy is noeviction")
+    assert "noeviction" in keyheat.run("status").stdout
+    assert server.client.dbsize() == 2000
+
+
+def vanish_by_expiry(server, _):
+    server.pipe(("PEXPIRE", f"t:old:{i}", 150) for i in range(800))
+    wait_until(lambda: not server.keys("t:old:*") and not server.client.dbsize(), "expiry")
+
+
+def vanish_by_restart(server, keyheat):
+    server.restart()
+    keyheat.wait_status(lambda status: status.get("server_pid") == server.popen.pid
+                        and status["state"] == "governing")
+
+
+VANISHINGS = {
+    "expiry": vanish_by_expiry,
+    "restart": vanish_by_restart,
+    "flush": lambda server, _: server.call("FLUSHDB"),
+    "swap": lambda server, _: server.call("SWAPDB", 0, 5),
+    "move": lambda server, _: server.pipe(("MOVE", f"t:old:{i}", 5) for i in range(800)),
+    "shrink": lambda server, _: server.fill("t:old:", 800, size=1),
+    "script": lambda server, _: server.client.eval(
+        "for i = 0, 799 do redis.call('DEL', 't:old:' .. i) end", 0),
+}
+
+
+@pytest.mark.parametrize("probe", ["function", "batch"])
+def test_a_tenant_within_its_quota_loses_nothing_however_its_keys_went(lab, server, probe):
+    keyheat = lab.attach(server, quota_db="0 1mb", probe=probe, **LRU)
+    for way, vanish in VANISHINGS.items():
+        server.call("FLUSHALL")
+        server.fill("t:old:", 800, size=1000)
+        wait_rule(keyheat, "quota-db 0", keys=800)
+        vanish(server, keyheat)
+        server.fill("t:new:", 800, size=1000)
+        wait_rule(keyheat, "quota-db 0", keys=1600 if way == "shrink" else 800)
+        assert len(server.keys("t:new:*")) == 800, way
+    assert keyheat.status()["evicted_keys"] == 0
+
+
+def test_keys_that_arrive_unseen_are_found(lab, server):
+    keyheat = lab.attach(server, quota_db="0 1mb", **LRU)
+    server.fill("swapped:", 2000, size=1000, db=5)
+    wait_rule(keyheat, "quota-db 0", keys=0)
+    server.call("SWAPDB", 0, 5)
+    wait_held(server, "*", MB)
+    server.call("FLUSHALL")
+    server.fill("x" * 5000, 600)
+    wait_held(server, "*", MB)
+
+
+def test_a_dry_run_shows_what_a_quota_would_do(lab, server):
+    server.fill("t:", 3000, size=1000)
+    keyheat = lab.attach(server, quota="t:* 1mb", dry_run="yes", eviction_log="victims.jsonl",
+                         **LRU)
+    surplus = 3000 * (1 - MB / holds(server, "t:*"))
+    wait_until(lambda: rule(keyheat.status(), "quota t:*")["dry_run_keys"] >= surplus, "victims")
+    stays(lambda: rule(keyheat.status(), "quota t:*")["dry_run_keys"] <= surplus + 60,
+          "the number of victims", 0.3)
+    assert "would lose" in keyheat.run("status").stdout
+    wait_until(lambda: "quota t:*" in (lab.dir / "victims.jsonl").read_text(), "the log")
+    assert server.client.dbsize() == 3000
+    keyheat.set(dry_run="no")
+    wait_held(server, "t:*", MB)
+
+
+def test_a_replica_keeps_its_keys_until_it_is_promoted(lab):
+    primary = lab.server(repl_diskless_sync_delay=0)
+    replica = lab.server(replica_read_only="no")
+    primary.fill("t:", 2000, size=1000)
+    replica.call("REPLICAOF", "127.0.0.1", primary.port)
+    wait_until(lambda: replica.info()["master_link_status"] == "up", "the first sync")
+    keyheat = lab.attach(replica, quota="t:* 1mb", **LRU)
+    wait_rule(keyheat, "quota t:*", note="over its quota, but the server is a replica")
+    assert replica.client.dbsize() == 2000
+    replica.call("REPLICAOF", "NO", "ONE")
+    wait_held(replica, "t:*", MB)

@@ -1,0 +1,397 @@
+/*
+ * Each rule's keys, bytes, hits and evictions, and those of the keys that no rule has. These
+ * figures are only reported, so they come cheaply: from the sampled reads, and from a count that
+ * is repeated, with long rests, when the keys have changed.
+ */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "service/quota.h"
+#include "service/tally.h"
+#include "service/worker.h"
+
+#define LOOK_US 250000
+/* Rests, as multiples of the work before them: between the steps of a count... */
+#define STEP_REST      3
+#define STEP_REST_BUSY 30
+/* ...and between counts, by how much has changed. */
+#define REST_AFTER_UPHEAVAL 2
+#define REST_USUAL          50
+#define REST_AFTER_TRIFLES  500
+#define UPHEAVAL_SHARE      0.05
+#define TRIFLE_SHARE        0.002
+/* A ledger that is less precise than this gives way to the last count. */
+#define LEDGER_ERROR 0.025
+
+struct account {
+    uint64_t hits, misses;
+    uint64_t evicted_keys, evicted_bytes, dry_run_keys;
+};
+
+/* What tells that a count is out of date. */
+struct watermark {
+    uint64_t changes, keys, memory, upheavals;
+};
+
+struct accounts {
+    struct worker worker;
+    struct rules *rules;      /* null if none protects or sets a quota */
+    struct account *accounts; /* one for each rule, and one for the rest */
+    struct holding *holdings; /* likewise, from the last count; null before it */
+
+    struct tally tally;
+    struct watermark counted, counting, last_look;
+    uint64_t work_us, began_ms, counted_ms, ended_us, evicted_keys;
+};
+
+static bool has_accounts(const struct rules *rules)
+{
+    return rules_have(rules, RULE_PROTECT) || rules_have(rules, RULE_QUOTA);
+}
+
+static void inherit(struct account *to, const struct rules *rules, const struct accounts *from)
+{
+    size_t count = rules_count(from->rules);
+
+    for (size_t i = 0; i < rules_count(rules); i++) {
+        for (size_t step = 0; step < count; step++) {
+            size_t earlier = (i + step) % count;
+
+            if (strcmp(rules_at(from->rules, earlier)->label, rules_at(rules, i)->label) == 0) {
+                to[i] = from->accounts[earlier];
+                break;
+            }
+        }
+    }
+    to[rules_count(rules)] = from->accounts[count];
+}
+
+/* Returns whether there are any accounts. A rule that stays keeps its counters. */
+static bool follow_rules(struct accounts *accounts)
+{
+    struct rules *rules = accounts->worker.daemon->settings.rules;
+    struct account *next = NULL;
+
+    if (accounts->rules == rules || (!accounts->rules && !has_accounts(rules)))
+        return accounts->rules;
+    if (has_accounts(rules))
+        next = must(calloc(rules_count(rules) + 1, sizeof(*next)));
+    if (next && accounts->rules)
+        inherit(next, rules, accounts);
+    rules_free(accounts->rules);
+    free(accounts->accounts);
+    free(accounts->holdings);
+    accounts->rules = next ? rules_share(rules) : NULL;
+    accounts->accounts = next;
+    accounts->holdings = NULL;
+    worker_wake(&accounts->worker);
+    return next;
+}
+
+static struct account *account_of(struct accounts *accounts, int db, struct bytes name)
+{
+    const struct rule *rule = rules_owner(accounts->rules, db, name);
+
+    return &accounts->accounts[rule ? rule->index : rules_count(accounts->rules)];
+}
+
+static struct watermark watermark(const struct daemon *daemon)
+{
+    const struct board *board = heat_board(daemon->heat);
+
+    return (struct watermark){
+        .changes = board->modifications + daemon->info.expired_keys + daemon->info.evicted_keys +
+                   daemon->scene.evicted_keys,
+        .keys = daemon->info.keys,
+        .memory = info_used(&daemon->info),
+        .upheavals = board->upheavals + daemon->scene.watching_since_ms,
+    };
+}
+
+static double distance(uint64_t a, uint64_t b)
+{
+    return fabs((double)a - (double)b);
+}
+
+/* Roughly the share of the data that has changed; 0 if nothing has. */
+static double change_between(struct watermark before, struct watermark now)
+{
+    double keys = fmax(distance(before.changes, now.changes), distance(before.keys, now.keys));
+
+    if (before.upheavals != now.upheavals)
+        return 1;
+    if (keys == 0)
+        return 0;
+    return fmax(keys / ((double)now.keys + 1),
+                distance(before.memory, now.memory) / ((double)now.memory + 1));
+}
+
+static bool count_is_due(struct accounts *accounts)
+{
+    struct watermark now = watermark(accounts->worker.daemon);
+    double change = change_between(accounts->counted, now);
+    bool settled = change_between(accounts->last_look, now) < TRIFLE_SHARE / 10;
+    uint64_t rest = change < TRIFLE_SHARE                 ? REST_AFTER_TRIFLES
+                    : change >= UPHEAVAL_SHARE && settled ? REST_AFTER_UPHEAVAL
+                                                          : REST_USUAL;
+
+    accounts->last_look = now;
+    return !accounts->holdings ||
+           (change > 0 && clock_us() - accounts->ended_us >= rest * accounts->work_us);
+}
+
+static void point_out_idle_rules(const struct accounts *accounts)
+{
+    const struct rule *first = NULL;
+    size_t idle = 0;
+
+    for (size_t i = rules_count(accounts->rules); i-- > 0;) {
+        if (rules_at(accounts->rules, i)->kind != RULE_COST && !accounts->holdings[i].keys) {
+            first = rules_at(accounts->rules, i);
+            idle++;
+        }
+    }
+    if (idle == 1)
+        log_line("%s matches no key so far", first->label);
+    else if (idle)
+        log_line("%s matches no key so far, nor do %zu more rules; see keyheat status",
+                 first->label, idle - 1);
+}
+
+static void take_count(struct accounts *accounts, struct holding *holdings)
+{
+    bool first = !accounts->holdings;
+
+    free(accounts->holdings);
+    accounts->holdings = holdings;
+    accounts->counted = accounts->counting;
+    accounts->counted_ms = accounts->began_ms;
+    accounts->ended_us = clock_us();
+    if (first)
+        point_out_idle_rules(accounts);
+}
+
+static long count_a_little(struct accounts *accounts, struct conn *conn)
+{
+    struct daemon *daemon = accounts->worker.daemon;
+    struct rules *rules = rules_share(accounts->rules);
+    uint64_t began_us = clock_us();
+    struct holding *holdings = tally_step(&accounts->tally, rules, daemon, conn);
+    uint64_t work_us = clock_us() - began_us;
+    bool evicting = daemon->scene.evicted_keys - accounts->evicted_keys > 64;
+
+    accounts->work_us += work_us;
+    accounts->evicted_keys = daemon->scene.evicted_keys;
+    if (holdings && rules == accounts->rules)
+        take_count(accounts, holdings);
+    else
+        free(holdings);
+    rules_free(rules);
+    return holdings ? LOOK_US
+                    : (long)MIN(work_us * (evicting ? STEP_REST_BUSY : STEP_REST), LOOK_US);
+}
+
+static long step(void *context)
+{
+    struct accounts *accounts = context;
+    struct daemon *daemon = accounts->worker.daemon;
+    struct conn *conn = follow_rules(accounts) ? worker_conn(&accounts->worker) : NULL;
+
+    if (!accounts->rules || !conn || accounts->tally.rules != accounts->rules)
+        tally_clear(&accounts->tally);
+    if (!accounts->rules) {
+        worker_hang_up(&accounts->worker);
+        return WORKER_IDLE;
+    }
+    if (!conn || (!accounts->tally.holdings && !count_is_due(accounts)))
+        return LOOK_US;
+    if (!accounts->tally.holdings) {
+        accounts->counting = watermark(daemon);
+        accounts->began_ms = clock_ms();
+        accounts->work_us = 0;
+    }
+    return count_a_little(accounts, conn);
+}
+
+static void interrupted(void *context)
+{
+    tally_clear(&((struct accounts *)context)->tally);
+}
+
+static void *open_accounts(struct daemon *daemon)
+{
+    struct accounts *accounts = must(calloc(1, sizeof(*accounts)));
+
+    accounts->worker = (struct worker){.daemon = daemon,
+                                       .name = "accounts",
+                                       .context = accounts,
+                                       .step = step,
+                                       .interrupted = interrupted};
+    return accounts;
+}
+
+static void close_accounts(void *state)
+{
+    struct accounts *accounts = state;
+
+    worker_stop(&accounts->worker);
+    tally_clear(&accounts->tally);
+    rules_free(accounts->rules);
+    free(accounts->accounts);
+    free(accounts->holdings);
+    free(accounts);
+}
+
+static int configure(void *state, const struct settings *next, struct error *error)
+{
+    return has_accounts(next->rules) ? worker_start(&((struct accounts *)state)->worker, error) : 0;
+}
+
+static void tick(void *state, uint64_t now_ms)
+{
+    (void)now_ms;
+    follow_rules(state);
+}
+
+static void touched(void *state, const struct touch_event *event)
+{
+    struct accounts *accounts = state;
+
+    if (event->kind != TOUCH_READ || !event->weight || !follow_rules(accounts))
+        return;
+    /* Until every key has a slot, the lack of one does not make a read a miss. */
+    if (event->before.state == SLOT_LIVE)
+        account_of(accounts, event->db, event->name)->hits += event->weight;
+    else if (event->before.state == SLOT_GHOST ||
+             heat_board(accounts->worker.daemon->heat)->census_done)
+        account_of(accounts, event->db, event->name)->misses += event->weight;
+}
+
+static void evicted(void *state, const struct eviction *eviction)
+{
+    if (!follow_rules(state))
+        return;
+
+    struct account *account = account_of(state, eviction->db, eviction->name);
+
+    account->dry_run_keys += eviction->dry_run;
+    account->evicted_keys += !eviction->dry_run;
+    account->evicted_bytes += eviction->dry_run ? 0 : eviction->bytes;
+}
+
+static void reset_stats(void *state)
+{
+    struct accounts *accounts = state;
+
+    if (follow_rules(accounts))
+        memset(accounts->accounts, 0, (rules_count(accounts->rules) + 1) * sizeof(struct account));
+}
+
+/* From the rule's ledger or from the last count, whichever is better. False if neither knows. */
+static bool find_holding(const struct accounts *accounts, size_t index, struct holding *holding)
+{
+    const struct daemon *daemon = accounts->worker.daemon;
+    bool is_rule = index < rules_count(accounts->rules);
+    const struct tenant *tenant =
+        is_rule ? quota_tenant(daemon, rules_at(accounts->rules, index)) : NULL;
+    const struct ledger *ledger = tenant && tenant->counted ? &tenant->ledger : NULL;
+
+    if (accounts->holdings) {
+        bool current = change_between(accounts->counted, watermark(daemon)) == 0;
+
+        *holding = accounts->holdings[index];
+        if (!ledger || (current && (ledger->inexact || tenant->unseen)) ||
+            ledger_error(ledger) > LEDGER_ERROR * ledger->bytes)
+            return true;
+    }
+    if (ledger)
+        *holding = (struct holding){llround(ledger->keys), llround(ledger->bytes)};
+    return ledger;
+}
+
+static void put(json_t *fields, const char *prefix, const char *name, json_t *value)
+{
+    char key[64];
+
+    snprintf(key, sizeof(key), "%s_%s", prefix, name);
+    json_object_set_new_nocheck(fields, key, value);
+}
+
+/* Returns whether the account is known to be empty. */
+static bool put_figures(json_t *fields, const char *prefix, const struct accounts *accounts,
+                        size_t index)
+{
+    const struct account *account = &accounts->accounts[index];
+    double reads = (double)(account->hits + account->misses);
+    struct holding holding;
+    bool known = find_holding(accounts, index, &holding);
+
+    if (known) {
+        put(fields, prefix, "keys", json_integer((json_int_t)holding.keys));
+        put(fields, prefix, "bytes", json_integer((json_int_t)holding.bytes));
+    }
+    put(fields, prefix, "hits", json_integer((json_int_t)account->hits));
+    put(fields, prefix, "misses", json_integer((json_int_t)account->misses));
+    if (reads > 0)
+        put(fields, prefix, "hit_ratio",
+            json_real(round(1e4 * (double)account->hits / reads) / 1e4));
+    put(fields, prefix, "evicted_keys", json_integer((json_int_t)account->evicted_keys));
+    put(fields, prefix, "evicted_bytes", json_integer((json_int_t)account->evicted_bytes));
+    if (accounts->worker.daemon->settings.dry_run)
+        put(fields, prefix, "dry_run_keys", json_integer((json_int_t)account->dry_run_keys));
+    return known && !holding.keys;
+}
+
+static void put_rule(json_t *fields, const struct accounts *accounts, const struct rule *rule)
+{
+    char prefix[32];
+    sds note = sdsempty();
+
+    snprintf(prefix, sizeof(prefix), "rule_%zu", rule->index);
+    put(fields, prefix, "name", json_string(rule->label));
+    if (rule->kind == RULE_QUOTA)
+        put(fields, prefix, "quota", json_integer((json_int_t)MIN(rule->quota_bytes, INT64_MAX)));
+    if (put_figures(fields, prefix, accounts, rule->index))
+        note = sdscat(note, rules_count(accounts->rules) == 1
+                                ? "matches no key"
+                                : "matches no key, or only keys that other rules take");
+    else
+        note = quota_append_note(note, accounts->worker.daemon, rule);
+    if (sdslen(note))
+        put(fields, prefix, "note", json_string(note));
+    sdsfree(note);
+}
+
+static void info(void *state, json_t *fields)
+{
+    struct accounts *accounts = state;
+    size_t count = 0;
+
+    if (!follow_rules(accounts))
+        return;
+    while (count < rules_count(accounts->rules) &&
+           rules_at(accounts->rules, count)->kind != RULE_COST)
+        count++;
+    json_object_set_new(fields, "rules", json_integer((json_int_t)count));
+    if (accounts->holdings)
+        put(fields, "rules", "counted_ms_ago",
+            json_integer((json_int_t)(clock_ms() - accounts->counted_ms)));
+    for (size_t i = 0; i < count; i++)
+        put_rule(fields, accounts, rules_at(accounts->rules, i));
+    put_figures(fields, "unmatched", accounts, rules_count(accounts->rules));
+}
+
+static const struct service accounts_service = {
+    .open = open_accounts,
+    .close = close_accounts,
+    .configure = configure,
+    .tick = tick,
+    .touched = touched,
+    .evicted = evicted,
+    .info = info,
+    .reset_stats = reset_stats,
+};
+SERVICE(accounts_service);

@@ -1,0 +1,408 @@
+#include "service/books.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "server/keys.h"
+
+/* Sampled keys over all tenants, for figures that are only reported. */
+#define SAMPLE_KEYS   32768
+#define MIN_SAMPLE    64
+#define MAX_SAMPLE    16384
+#define ROSTER_BYTES  (8U << 20)
+#define MIN_ROSTER    (16U << 10)
+#define CHANGED_BYTES (4U << 20)
+#define BATCH_KEYS    1024
+/* With more changes than this waiting, measuring them all would leave no time to evict. */
+#define FLOOD_KEYS 1024
+/* A deletion count that outweighs any ledger. */
+#define ANY_NUMBER (1ULL << 32)
+
+uint64_t books_random(struct books *books)
+{
+    return hash_mix(++books->random, 0x5851f42d4c957f2dULL);
+}
+
+struct book *books_find(const struct books *books, int db, struct bytes name)
+{
+    const struct rule *rule = books->count ? rules_owner(books->rules, db, name) : NULL;
+
+    return rule ? books->by_rule[rule->index] : NULL;
+}
+
+static void want(struct books *books, enum recount urgency)
+{
+    books->wanted = MAX(books->wanted, urgency);
+}
+
+static void add_unseen(struct books *books, uint64_t deletions)
+{
+    for (size_t i = 0; deletions && i < books->count; i++)
+        books->all[i].tenant.unseen += deletions;
+}
+
+static void lose_names(struct books *books)
+{
+    want(books, RECOUNT_NOW);
+    for (size_t i = 0; i < books->count; i++)
+        books->all[i].tenant.roster_whole = false;
+}
+
+void books_distrust(struct books *books)
+{
+    add_unseen(books, ANY_NUMBER);
+    lose_names(books);
+    sampler_restart(&books->scan);
+    books->recounting = false;
+}
+
+/* Drops the keys that another rule now has, and those of a database flushed or swapped. */
+static void drop_strays(struct books *books, struct book *book, const struct keyset *set)
+{
+    for (size_t i = set->count; i-- > 0;) {
+        struct key_id key = member_id(set->members[i]);
+
+        if (books_find(books, key.db, key.name) != book ||
+            heat_hash(books->daemon->heat, key.db, key.name) != key.hash)
+            tenant_forget(&book->tenant, key.hash);
+    }
+}
+
+static void start_over(struct books *books)
+{
+    for (struct book *book = books->all; book < books->all + books->count; book++) {
+        drop_strays(books, book, &book->tenant.ledger.sample);
+        drop_strays(books, book, &book->tenant.roster);
+    }
+    books->upheavals = heat_board(books->daemon->heat)->upheavals;
+    books_distrust(books);
+}
+
+/* Moves what is known of the tenant with this rule out of `old`. */
+static struct tenant inherit(const struct rule *rule, struct book *old, size_t count, size_t hint)
+{
+    struct tenant tenant = {.rule = rule};
+
+    for (size_t i = 0; i < count; i++) {
+        struct tenant *earlier = &old[(hint + i) % count].tenant;
+
+        if (strcmp(earlier->rule->label, rule->label) == 0) {
+            tenant.ledger = earlier->ledger;
+            tenant.roster = earlier->roster;
+            *earlier = (struct tenant){.rule = earlier->rule};
+            break;
+        }
+    }
+    return tenant;
+}
+
+static void free_tenants(struct books *books)
+{
+    for (size_t i = 0; i < books->count; i++) {
+        tenant_clear(&books->all[i].tenant);
+        pool_clear(&books->all[i].pool);
+    }
+    free(books->all);
+    free(books->by_rule);
+    rules_free(books->rules);
+}
+
+void books_adopt(struct books *books)
+{
+    struct books old = *books;
+    struct rules *rules = rules_share(books->daemon->settings.rules);
+
+    books->rules = rules;
+    books->count = 0;
+    books->all = must(calloc(rules_count(rules) + 1, sizeof(*books->all)));
+    books->by_rule = must(calloc(rules_count(rules) + 1, sizeof(struct book *)));
+    for (size_t i = 0; i < rules_count(rules); i++) {
+        if (!rules_at(rules, i)->quota_bytes)
+            continue;
+        books->by_rule[i] = &books->all[books->count];
+        books->by_rule[i]->tenant = inherit(rules_at(rules, i), old.all, old.count, books->count);
+        books->count++;
+    }
+    for (size_t i = 0; i < books->count; i++) {
+        struct tenant *tenant = &books->all[i].tenant;
+
+        tenant->ledger.room = CLAMP(SAMPLE_KEYS / books->count, MIN_SAMPLE, MAX_SAMPLE);
+        tenant->ledger.quota_bytes = tenant->rule->quota_bytes;
+    }
+    free_tenants(&old);
+    keyset_clear(&books->changed);
+    start_over(books);
+}
+
+void books_free(struct books *books)
+{
+    free_tenants(books);
+    keyset_clear(&books->changed);
+    sampler_restart(&books->scan);
+}
+
+static void forget(struct books *books, struct book *book, uint64_t hash)
+{
+    tenant_forget(&book->tenant, hash);
+    keyset_remove(&books->changed, hash);
+    if (books->measuring)
+        hashset_add(&books->gone, hash);
+}
+
+bool books_touched(struct books *books, const struct touch_event *event)
+{
+    struct book *book = books_find(books, event->db, event->name);
+    size_t waiting = books->changed.count;
+
+    if (event->name_cut || (book && books->changed.memory > CHANGED_BYTES)) {
+        add_unseen(books, 1);
+        want(books, book ? RECOUNT_NOW : RECOUNT_SOON);
+    }
+    if (!book)
+        return false;
+    if (event->kind == TOUCH_DELETE) {
+        forget(books, book, event->hash);
+        return false;
+    }
+    if (event->name_cut || books->changed.memory > CHANGED_BYTES)
+        return true;
+    keyset_add(&books->changed, (struct key_id){event->hash, event->db, event->name});
+    book->unmeasured += books->changed.count - waiting;
+
+    double growth = (double)book->unmeasured * ledger_mean(&book->tenant.ledger);
+    double fill = tenant_fill(&book->tenant);
+
+    return waiting >= FLOOD_KEYS / 2 ||
+           (fill <= 1 && fill + growth / (double)book->tenant.rule->quota_bytes > 1);
+}
+
+void books_evicted(struct books *books, const struct eviction *eviction)
+{
+    struct book *book = books_find(books, eviction->db, eviction->name);
+
+    books->named_evictions += !eviction->dry_run;
+    if (book && !eviction->dry_run) {
+        ledger_forget(&book->tenant.ledger, eviction->hash);
+        keyset_remove(&book->tenant.roster, eviction->hash);
+        if (books->measuring)
+            hashset_add(&books->gone, eviction->hash);
+    } else if (book && eviction->quota) {
+        book->tenant.pretended += (double)eviction->bytes;
+        keyset_remove(&book->tenant.roster, eviction->hash);
+    }
+}
+
+void books_query(struct books *books, struct key_id key)
+{
+    keyset_add(&books->changed, key)->chance = 1;
+}
+
+/* How far a counter has moved. One that was reset may have moved any distance before that. */
+static uint64_t advance(uint64_t *last, uint64_t now)
+{
+    uint64_t distance = now >= *last ? now - *last : ANY_NUMBER;
+
+    *last = now;
+    return distance;
+}
+
+/* Tenants that may soon need victims share the rosters' memory, and the others half as much. */
+static void share_rosters(struct books *books)
+{
+    size_t near = 0;
+    size_t others = 0;
+
+    for (size_t i = 0; i < books->count; i++) {
+        near += tenant_fill(&books->all[i].tenant) > 0.5;
+        others += tenant_fill(&books->all[i].tenant) <= 0.5 && books->all[i].tenant.roster.count;
+    }
+    for (size_t i = 0; i < books->count; i++) {
+        struct tenant *tenant = &books->all[i].tenant;
+        size_t sharers = tenant_fill(tenant) > 0.5 ? near : 2 * MAX(others, 1);
+
+        tenant->roster_room = MAX(ROSTER_BYTES / sharers, MIN_ROSTER);
+        tenant_trim_roster(tenant, BATCH_KEYS, books_random(books));
+        if (ledger_is_worn(&tenant->ledger) && !books->recounting)
+            want(books, RECOUNT_SOON);
+    }
+}
+
+void books_review(struct books *books)
+{
+    const struct daemon *daemon = books->daemon;
+    const struct board *board = heat_board(daemon->heat);
+    struct probe_status probe = probe_status(daemon->probe);
+    uint64_t dropped = advance(&books->dropped, board->dropped + board->dropped_names);
+    uint64_t unnamed =
+        advance(&books->unnamed, daemon->info.expired_keys + daemon->info.evicted_keys +
+                                     daemon->scene.evicted_keys - books->named_evictions);
+
+    if (books->upheavals != board->upheavals)
+        start_over(books);
+    if (advance(&books->watching_since_ms, daemon->scene.watching_since_ms))
+        books_distrust(books);
+    if (dropped || probe.doubt) {
+        add_unseen(books, probe.doubt ? ANY_NUMBER : dropped);
+        lose_names(books);
+    }
+    /* Only the function probe sees the server delete a key. */
+    if (strcmp(probe.name, "function") != 0)
+        add_unseen(books, unnamed);
+    share_rosters(books);
+}
+
+/* A member's chance is the one that it had to be asked about; 0 if it was asked as a check. */
+static void take_size(struct books *books, const struct member *asked, int64_t size,
+                      uint64_t asked_ms)
+{
+    struct key_id key = member_id(asked);
+    struct book *book = books_find(books, key.db, key.name);
+    struct heat *heat = books->daemon->heat;
+
+    /* A key that was deleted and written again meanwhile waits to be measured again. */
+    if (!book || hashset_has(&books->gone, key.hash))
+        return;
+    if (size == KEY_MISSING || heat_hash(heat, key.db, key.name) != key.hash) {
+        tenant_forget(&book->tenant, key.hash);
+        return;
+    }
+    if (asked->chance > 0)
+        ledger_note(&book->tenant.ledger, key, size, asked->chance);
+    else
+        ledger_correct(&book->tenant.ledger, key.hash, size);
+
+    struct slot *slot = heat_confirm(heat, key.hash, key.name, asked_ms);
+
+    if (slot)
+        heat_set_size(slot, size, asked_ms);
+}
+
+/* Measures the keys and empties the set. */
+static void measure(struct books *books, struct conn *conn, struct keyset *keys)
+{
+    for (size_t from = 0; from < keys->count && !conn_failure(conn); from += BATCH_KEYS) {
+        size_t to = MIN(from + BATCH_KEYS, keys->count);
+        uint64_t asked_ms = clock_ms();
+
+        books->measuring = true;
+        for (size_t i = from; i < to; i++)
+            keys_queue_size(conn, keys->members[i]->db, member_id(keys->members[i]).name);
+        for (size_t i = from; i < to; i++) {
+            int64_t size = keys_read_size(conn);
+
+            if (!conn_failure(conn))
+                take_size(books, keys->members[i], size, asked_ms);
+        }
+        books->measuring = false;
+        hashset_clear(&books->gone);
+    }
+    keyset_clear(keys);
+}
+
+void books_measure(struct books *books, struct conn *conn)
+{
+    struct keyset keys = books->changed;
+    size_t written = 0;
+
+    books->changed = (struct keyset){0};
+    for (struct book *book = books->all; book < books->all + books->count; book++) {
+        book->written = book->unmeasured;
+        book->unmeasured = 0;
+        written += book->written;
+    }
+
+    double share = written > FLOOD_KEYS ? FLOOD_KEYS / 4.0 / (double)written : 1;
+
+    for (size_t i = keys.count; i-- > 0;) {
+        struct member *member = keys.members[i];
+        struct key_id key = member_id(member);
+        struct book *book = books_find(books, key.db, key.name);
+
+        tenant_enrol(&book->tenant, key, books_random(books));
+        if (member->chance == 0)
+            member->chance = ledger_draw(&book->tenant.ledger, key.hash, share);
+        if (member->chance == 0) {
+            keyset_remove(&keys, key.hash);
+            want(books, RECOUNT_SOON); /* it may be a giant */
+        }
+    }
+    measure(books, conn, &keys);
+}
+
+void books_check(struct books *books, struct book *book, struct conn *conn)
+{
+    struct tenant *tenant = &book->tenant;
+    struct keyset keys = {0};
+
+    for (size_t i = 0; i < tenant->ledger.sample.count; i++)
+        keyset_add(&keys, member_id(tenant->ledger.sample.members[i]));
+    tenant->unseen = 0;
+    measure(books, conn, &keys);
+    ledger_resum(&tenant->ledger);
+    tenant->checked_ms = conn_failure(conn) ? 0 : clock_ms();
+}
+
+static void visit(void *context, int db, struct bytes name, uint64_t hash, struct slot *slot)
+{
+    struct books *books = context;
+    struct book *book = books_find(books, db, name);
+
+    (void)slot;
+    if (book && books->recounting)
+        books_query(books, (struct key_id){hash, db, name});
+    else if (book)
+        tenant_enrol(&book->tenant, (struct key_id){hash, db, name}, books_random(books));
+}
+
+static void end_pass(struct books *books)
+{
+    for (size_t i = 0; i < books->count; i++) {
+        struct tenant *tenant = &books->all[i].tenant;
+
+        tenant->counted |= books->recounting;
+        tenant->roster_whole = !tenant->roster_spilt && books->wanted != RECOUNT_NOW;
+    }
+    if (books->recounting)
+        books->recounted_us = clock_us();
+    books->recounting = false;
+}
+
+void books_scan(struct books *books, struct conn *conn, size_t count)
+{
+    uint64_t passes = books->scan.passes;
+    uint64_t began_us = clock_us();
+
+    for (size_t i = 0; !books->scan.walks && i < books->count; i++)
+        books->all[i].tenant.roster_spilt = false;
+    sampler_queue(&books->scan, conn, &books->daemon->info, count);
+    sampler_read(&books->scan, conn, books->daemon->heat, visit, books);
+    if (books->recounting) {
+        books_measure(books, conn);
+        books->recount_us += clock_us() - began_us;
+    }
+    if (books->scan.passes != passes && !conn_failure(conn))
+        end_pass(books);
+}
+
+bool books_recounting(struct books *books)
+{
+    /* Rests, as a multiple of the last recount's work and at least, in microseconds. */
+    static const struct {
+        uint64_t factor, least;
+    } rests[] = {
+        [RECOUNT_SOME_TIME] = {500, 600000000},
+        [RECOUNT_SOON] = {50, 1000000},
+        [RECOUNT_NOW] = {0, 0},
+    };
+    uint64_t rest_us =
+        MAX(rests[books->wanted].factor * books->recount_us, rests[books->wanted].least);
+
+    if (!books->recounting && clock_us() - books->recounted_us >= rest_us &&
+        !probe_status(books->daemon->probe).doubt) {
+        sampler_restart(&books->scan);
+        books->recounting = true;
+        books->wanted = RECOUNT_SOME_TIME;
+        books->recount_us = 0;
+    }
+    return books->recounting;
+}

@@ -1,0 +1,10 @@
+/* What the quotas' keeper knows of a rule, for reports. */
+#pragma once
+
+#include "daemon/daemon.h"
+#include "rules/tenant.h"
+
+/* Null if the rule sets no limit, or has only just come into force. */
+const struct tenant *quota_tenant(const struct daemon *daemon, const struct rule *rule);
+/* If the tenant is over its quota and stays so, appends why. */
+sds quota_append_note(sds out, const struct daemon *daemon, const struct rule *rule);
