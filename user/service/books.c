@@ -354,6 +354,13 @@ static void visit(void *context, int db, struct bytes name, uint64_t hash, struc
         tenant_enrol(&book->tenant, (struct key_id){hash, db, name}, books_random(books));
 }
 
+static void begin_pass(struct books *books)
+{
+    daemon_refresh(books->daemon); /* for the list of databases */
+    for (size_t i = 0; i < books->count; i++)
+        books->all[i].tenant.roster_spilt = false;
+}
+
 static void end_pass(struct books *books)
 {
     for (size_t i = 0; i < books->count; i++) {
@@ -372,8 +379,8 @@ void books_scan(struct books *books, struct conn *conn, size_t count)
     uint64_t passes = books->scan.passes;
     uint64_t began_us = clock_us();
 
-    for (size_t i = 0; !books->scan.walks && i < books->count; i++)
-        books->all[i].tenant.roster_spilt = false;
+    if (!books->scan.walks)
+        begin_pass(books);
     sampler_queue(&books->scan, conn, &books->daemon->info, count);
     sampler_read(&books->scan, conn, books->daemon->heat, visit, books);
     if (books->recounting) {

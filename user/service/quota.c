@@ -194,8 +194,7 @@ static void announce(struct quotas *quotas, struct book *book)
     const struct tenant *tenant = &book->tenant;
     const char *why = obstacle(quotas);
 
-    log_line("%s holds %s of %s; %s%s", tenant->rule->label,
-             text_size((uint64_t)tenant->ledger.bytes).text,
+    log_line("%s has passed its %s; %s%s", tenant->rule->label,
              text_size(tenant->rule->quota_bytes).text,
              why               ? "none of its keys can be evicted, since "
              : quotas->dry_run ? "choosing its victims in a dry run"

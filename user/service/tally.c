@@ -75,6 +75,7 @@ struct holding *tally_step(struct tally *tally, struct rules *rules, struct daem
     if (!tally->holdings) {
         tally->rules = rules_share(rules);
         tally->holdings = must(calloc(rules_count(rules) + 1, sizeof(*tally->holdings)));
+        daemon_refresh(daemon); /* for the list of databases */
     }
     sampler_queue(&tally->scan, conn, &daemon->info, STEP_KEYS);
     sampler_read(&tally->scan, conn, daemon->heat, count_key, &(struct visit){tally, conn});
