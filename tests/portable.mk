@@ -6,7 +6,7 @@ CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/keyheat
 UNPACK    = $(Q)sh tests/portable/unpack.sh
 # Only the kernel's own files are wanted; the second package keeps apt from choosing a larger one.
 kernel_of = $(UNPACK) $(CACHE)/kernel-$(1) $(1) linux-image-$(1) tiny-initramfs busybox-static
-GUEST_E2E = $(call need,$(if $(ONLY),$(E2E),tests/portable/test_main_job.py))
+GUEST_E2E = $(call need,$(if $(ONLY),$(E2E),tests/e2e/test_portable.py))
 boot      = $(Q)sh tests/portable/boot.sh $(1) $(CACHE)/kernel-$(1) $(2) PYTHONPATH=tests \
                 KEYHEAT_BUILD=$(3) $(PYTHON) -B -m pytest -v --color=no $(GUEST_E2E) $(PYTEST_ARGS)
 

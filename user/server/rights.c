@@ -16,7 +16,7 @@ const struct right rights[] = {
      "keys older than the attach are evicted in any order"},
     {"UNLINK", "+unlink ~*", "UNLINK %s", false, "keyheat can only observe"},
     {"CONFIG GET", "+config|get", "CONFIG GET %s", false, "evictions cannot be announced"},
-    {"CONFIG SET", "+config|set", "CONFIG SET %s 0", false, "governing needs `backstop no`"},
+    {"CONFIG SET", "+config|set", "CONFIG SET %s 0", false, "there is no backstop"},
     {"EVAL", "+eval", "EVAL %s -1", false, "volatile-* needs PEXPIREAT and Redis 7 or later"},
     {"CLIENT LIST", "+client|list", "CLIENT LIST TYPE master", false,
      "client buffers are noticed late and the batch probe is off"},
