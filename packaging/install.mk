@@ -50,9 +50,11 @@ uninstall:
 
 deb:
 	$(INSTALL_DEPS) $(DEB_DEPS)
-	$(Q)$(MAKE) $(THEN_MAKE) build-deb
-
-build-deb: all man
 	$(Q)rm -rf $(BUILD)/deb
-	$(Q)$(MAKE) -s install PREFIX=/usr UNITDIR=/lib/systemd/system DESTDIR=$(BUILD)/deb/debian/keyheat
+	$(Q)$(MAKE) $(THEN_MAKE) -s build-deb
+
+build-deb: override PREFIX  = /usr
+build-deb: override UNITDIR = /lib/systemd/system
+build-deb: override DESTDIR = $(BUILD)/deb/debian/keyheat
+build-deb: man install
 	$(Q)sh packaging/debian/build.sh $(BUILD)/deb $(VERSION) '$(DEB_MAINTAINER)' $(BUILD)

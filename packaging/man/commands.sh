@@ -7,7 +7,7 @@ keyheat=$1
 
 as_scdoc() {
     awk '
-        { gsub(/[\\*_]/, "\\\\&") }
+        { gsub(/[\\*_]/, "\\\\&"); gsub(/`/, "*"); sub(/^[-.|:#]/, "\\\\&") }
         /^Usage: / { print "*" substr($0, 8) "*"; starting = 1; next }
         starting && NF { print $0 "."; starting = 0; next }
         /^(Options|Settings):/ { listing = 1; next }

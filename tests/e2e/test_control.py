@@ -98,8 +98,9 @@ def test_object_tells_both_figures_and_adds_no_heat(pair):
     assert [daemon.freq(name, db=3) for _ in range(3)] == [12] * 3
     assert daemon.idletime(name, db=3) < 20
     assert daemon.freq(name) is None and daemon.idletime("absent") is None
-    assert abs(daemon.idletime("old:0") - server.client.object("idletime", "old:0")) <= 2
+    idle = daemon.idletime("old:0")
     assert daemon.status()["keyspace_hits"] == hits
+    assert abs(idle - server.client.object("idletime", "old:0")) <= 2
     server.call("CLIENT", "KILL", "TYPE", "normal")
     wait_until(lambda: daemon.run("status").stdout.startswith("State     observing"))
     server.connect(3).delete(name)

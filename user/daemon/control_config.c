@@ -124,7 +124,6 @@ static void resetstat(struct daemon *daemon, struct control_client *client, size
                       const struct bytes *argv)
 {
     (void)argc, (void)argv;
-    control_refresh(client);
     daemon_reset_stats(daemon);
     reply_status(client, "OK");
 }

@@ -66,8 +66,11 @@ static void print_servers(FILE *out, const json_t *shards)
         fields = json_array_get(shards, 0);
         fprintf(out, LABEL, "State");
         print_state(out, fields);
-        fprintf(out, LABEL "version %s, pid %.0f\n", "Server", words(fields, "server_version"),
-                number(fields, "server_pid"));
+        fprintf(out, LABEL "%s %s, pid %.0f; set to %s and %s\n", "Server",
+                words(fields, "server_name"), words(fields, "server_version"),
+                number(fields, "server_pid"),
+                number(fields, "server_maxmemory") > 0 ? SIZE("server_maxmemory") : "no limit",
+                words(fields, "server_maxmemory_policy"));
         return;
     }
     json_array_foreach (shards, i, fields) {
@@ -91,13 +94,16 @@ static void print_traffic(FILE *out, const json_t *fields)
     fprintf(out, LABEL "%s keys (%s) by keyheat, %s by the server; %s expired\n", "Evicted",
             COUNT("evicted_keys"), SIZE("evicted_bytes"), COUNT("server_evicted_keys"),
             COUNT("expired_keys"));
+    if (number(fields, "dry_run_keys") > 0)
+        fprintf(out, LABEL "%s keys would have been evicted\n", "Dry run", COUNT("dry_run_keys"));
 }
 
 static void print_observation(FILE *out, const json_t *fields)
 {
     fprintf(out, LABEL "%s: %s accesses seen, %s events dropped\n", "Probe", words(fields, "probe"),
             COUNT("observed_accesses"), COUNT("dropped_events"));
-    fprintf(out, LABEL "%s keys\n", "Tracked", COUNT("tracked_keys"));
+    fprintf(out, LABEL "%s, of which about %s are tracked\n", "Keys", COUNT("keys"),
+            COUNT("tracked_keys"));
     fprintf(out, LABEL "%s of memory\n", "Own cost", SIZE("keyheat_memory"));
 }
 
