@@ -23,12 +23,17 @@ void trace_free(struct trace *trace)
     trace_init(trace);
 }
 
-void trace_name(struct trace_event *event, uint32_t db, struct bytes name)
+uint8_t trace_prefix(struct bytes name)
 {
     __u64 start[REUSE_NAME_BYTES / 8] = {0};
 
     memcpy(start, name.data, MIN(name.len, sizeof(start)));
-    event->prefix = reuse_first(start) >> REUSE_PREFIX_SHIFT;
+    return reuse_first(start) >> REUSE_PREFIX_SHIFT;
+}
+
+void trace_name(struct trace_event *event, uint32_t db, struct bytes name)
+{
+    event->prefix = trace_prefix(name);
     event->hash = hash_key(0, db, name.data, name.len);
 }
 

@@ -80,6 +80,7 @@ struct trace_event {
 
 void trace_init(struct trace *trace);
 void trace_free(struct trace *trace);
+uint8_t trace_prefix(struct bytes name);
 /* Sets the event's hash and prefix. */
 void trace_name(struct trace_event *event, uint32_t db, struct bytes name);
 /* Fails past one of the limits above. */

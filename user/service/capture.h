@@ -1,0 +1,45 @@
+/*
+ * Live traffic as trace events: every touch of a share of the keys, with the sizes and TTLs that
+ * the probes cannot see. Touches wait in a bounded batch until a thread collects them.
+ */
+#pragma once
+
+#include "daemon/daemon.h"
+#include "sim/recording.h"
+
+struct capture_options {
+    size_t most_events; /* in a batch */
+    bool names;         /* pass each key's name on */
+    /* Asking for a TTL counts as a hit in the server's own figures. So ask rarely, and guess. */
+    bool guess_ttls;
+};
+
+struct capture;
+
+struct capture *capture_open(struct daemon *daemon, struct capture_options options);
+void capture_close(struct capture *capture);
+
+/* Takes the keys with tap_key_rank() below `share`, once the tap has been widened that far. */
+void capture_set_share(struct capture *capture, uint32_t share);
+uint32_t capture_share(const struct capture *capture);
+/* Returns how many events are waiting. */
+size_t capture_touch(struct capture *capture, const struct touch_event *event);
+void capture_eviction(struct capture *capture, const struct eviction *eviction);
+/* Whether collecting now would ask the server anything. */
+bool capture_has_questions(const struct capture *capture);
+
+/* What a batch stands for. */
+struct capture_counts {
+    uint64_t touches; /* of the sampled keys */
+    uint64_t lost;
+    int64_t reads; /* of all keys; an estimate */
+};
+
+/* `reads` is how often the key had been read before. Must not wait. */
+typedef void capture_sink(void *context, const struct recorded *record, uint64_t reads);
+
+/* Whether the waiting batch has holes. */
+bool capture_is_torn(const struct capture *capture);
+/* Measures the batch on `conn`, which may be null, and hands it to `sink`, if any. Waits. */
+struct capture_counts capture_collect(struct capture *capture, struct conn *conn,
+                                      capture_sink *sink, void *context);
