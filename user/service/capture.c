@@ -37,7 +37,7 @@ struct batch {
     size_t count, room;
     sds names;
     uint64_t began_ms, touches, lost;
-    int64_t idle_writes; /* look-ups for writing that changed nothing, scaled to all keys */
+    int64_t idle_writes; /* look-ups for writing less changes, scaled to all keys */
     uint64_t accesses, modifications, dropped_names; /* on the board at the start */
 };
 
@@ -219,6 +219,8 @@ size_t capture_touch(struct capture *capture, const struct touch_event *event)
     if (tap_key_rank(event->hash) >= capture->share)
         return batch->count;
     batch->touches++;
+    if (event->kind >= TOUCH_MODIFY)
+        batch->idle_writes -= TAP_ALL_KEYS / capture->share;
     if (event->kind == TOUCH_READ) {
         note_read(capture, event);
     } else if (event->kind == TOUCH_WRITE) {
@@ -226,7 +228,7 @@ size_t capture_touch(struct capture *capture, const struct touch_event *event)
         if ((last = latest(capture, event->hash)))
             last->writing = true;
     } else if (event->kind == TOUCH_MODIFY) {
-        batch->idle_writes -= TAP_ALL_KEYS / capture->share;
+
         note_change(capture, event);
     } else if (event->before.state >= SLOT_UNPROVEN &&
                !((last = latest(capture, event->hash)) && last->dropped)) {
