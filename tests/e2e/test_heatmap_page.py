@@ -97,7 +97,7 @@ def test_a_subset_says_so_and_totals_stay_whole(page, files):
     assert f"in {files.keys:,} keys" in page.find("#map-note").text
     assert re.search(rf"lists [\d,]+ of the {files.keys:,} keys", page.find("#keys-note").text)
     page.find("#map [aria-label^='event:*']").click()
-    assert "25,000 keys. Only 400 of them" in page.find("#map-note").text
+    assert "25,000 keys. Only 120 of them" in page.find("#map-note").text
 
 
 def test_the_keyboard_drills_down_to_a_key_and_back(page):
@@ -108,7 +108,7 @@ def test_the_keyboard_drills_down_to_a_key_and_back(page):
     assert "300 keys" in page.find("#tip").text
     page.press(Keys.ENTER)
     assert page.texts("#trail button") == ["All keys", "user:*:…", "user:*:cart"]
-    assert len(page.texts("#map .box")) == 300
+    assert len(page.texts("#map .box")) == 120
     assert page.texts("#rows td")[0] == "user:7:cart"
     page.press(Keys.ESCAPE, Keys.ESCAPE, "/", "USER:299:*")
     assert sorted(page.texts("#rows .name")) == ["user:299:cart", "user:299:name"]

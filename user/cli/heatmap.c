@@ -87,6 +87,7 @@ static json_t *take_overview(struct job *job)
         .missed = missed,
         .db = job->db,
         .match = job->match,
+        .warning = job->keyspace.warning,
         .redactor = job->redactor,
         .wall_ms = clock_wall_ms(),
     };

@@ -22,6 +22,12 @@ static bool start(struct keyspace *keyspace, struct conn *conn, int db, const ch
         return false;
     json_array_append_new(keyspace->servers, server);
     keyspace->expected += field_number(server, "keys");
+    if (*field_text(server, "doubt") && !keyspace->warning) {
+        keyspace->warning =
+            must(sdscatfmt(must(sdsempty()), "Keys may look colder than they are: %s",
+                           field_text(server, "doubt")));
+        fprintf(stderr, "%s\n", keyspace->warning);
+    }
     if (field_number(server, "format") == HEAT_ROW_FORMAT)
         return true;
     cli_failed("the daemon is another version of keyheat; restart it, or use its binary");
@@ -44,6 +50,7 @@ void keyspace_close(struct keyspace *keyspace)
     for (size_t i = 0; i < keyspace->count; i++)
         conn_close(keyspace->conns[i]);
     json_decref(keyspace->servers);
+    sdsfree(keyspace->warning);
 }
 
 /* The cursor is left at the start of the line, so that a message can take the line's place. */

@@ -8,6 +8,7 @@ struct keyspace {
     struct conn *conns[CLI_MAX_DAEMONS];
     size_t count;
     json_t *servers; /* for each daemon, its reply to HEATMAP START */
+    sds warning;     /* null if heat can be trusted */
     uint64_t expected, visited;
     uint64_t rows, bytes; /* handed over so far */
     uint64_t progress_due_ms;

@@ -115,7 +115,7 @@ static json_t *missed_item(const json_t *entry, const struct overview_source *so
     json_t *item = NULL;
 
     /* A key that is mostly found is not missing, though it may just have been filled. */
-    if (rate >= 1 && rate >= field_number(entry, "reads_per_s") / 2 &&
+    if (rate >= field_number(entry, "reads_per_s") / 2 &&
         (source->db < 0 || source->db == field_number(entry, "db")) &&
         (!source->match || glob_match(bytes_of(source->match), name, false))) {
         sds label = redact_key(source->redactor, sdsempty(), prefix_fold_ids(name, pattern), name);
@@ -135,9 +135,12 @@ static json_t *missing_finding(const struct overview_source *source)
 
     for (size_t i = 0; i < json_array_size(source->missed); i++) {
         const json_t *top = json_array_get(source->missed, i);
+        double most = field_number(json_array_get(top, 0), "misses_per_s");
 
         for (size_t j = 0; j < json_array_size(top); j++) {
-            json_t *item = missed_item(json_array_get(top, j), source);
+            const json_t *entry = json_array_get(top, j);
+            bool hot = field_number(entry, "misses_per_s") >= MAX(most / 100, 1);
+            json_t *item = hot ? missed_item(entry, source) : NULL;
 
             if (item) {
                 count++;

@@ -217,8 +217,9 @@ static json_t *title_json(const json_t *servers)
 
     if (count > 1)
         return json_sprintf("%zu %s servers", count, field_text(first, "product"));
-    return json_sprintf("%s %s at %s", field_text(first, "product"), field_text(first, "version"),
-                        field_text(first, "id"));
+    const char *id = field_text(first, "id");
+    return json_sprintf("%s %s %s %s", field_text(first, "product"), field_text(first, "version"),
+                        id[strspn(id, "0123456789")] ? "at" : "on port", id);
 }
 
 static json_t *subtitle_json(const struct overview *overview)
@@ -261,6 +262,7 @@ json_t *overview_finish(struct overview *overview)
                                    activity_json(source->timelines, source->redactor), "filtered",
                                    source->db >= 0 || source->match));
 
+    json_object_set_new(model, "warning", json_string(source->warning));
     json_object_set_new(model, "findings", findings_json(model, source, overview->cold_ms));
     return model;
 }

@@ -16,6 +16,7 @@ struct overview_source {
     const json_t *missed;    /* replies to TOP misses */
     int db;                  /* -1: all */
     const char *match;       /* null: all */
+    const char *warning;     /* null if heat can be trusted */
     struct redactor *redactor;
     uint64_t wall_ms;
 };

@@ -51,6 +51,24 @@ static void fill(cairo_t *cr, struct box box, const char *color)
     cairo_fill(cr);
 }
 
+/* Unknown heat is hatched, since to some eyes a grey is one of the scale's colours. */
+static void fill_band(cairo_t *cr, struct box box, const json_t *band)
+{
+    fill(cr, box, field_text(band, "color"));
+    if (json_object_get(band, "from"))
+        return;
+    cairo_save(cr);
+    cairo_rectangle(cr, box.x, box.y, box.width, box.height);
+    cairo_clip(cr);
+    for (int along = 0; along < box.width + box.height; along += 10) {
+        cairo_move_to(cr, round(box.x) + along, round(box.y));
+        cairo_rel_line_to(cr, -box.height, box.height);
+    }
+    cairo_set_source_rgba(cr, 1, 1, 1, 0.4);
+    cairo_stroke(cr);
+    cairo_restore(cr);
+}
+
 static double width_of(cairo_t *cr, const char *text)
 {
     cairo_text_extents_t extents;
@@ -87,7 +105,7 @@ static void draw_legend(cairo_t *cr, double x, double y, const json_t *bands, co
     for (size_t i = 0; i < json_array_size(bands); i++) {
         const json_t *band = json_array_get(bands, i);
 
-        fill(cr, (struct box){x, y, 68, 12}, field_text(band, "color"));
+        fill_band(cr, (struct box){x, y, 68, 12}, band);
         label(cr, x, y + 28, 68, aligned(faint, 0.5), field_text(band, "label"));
         x += 70;
     }
@@ -105,7 +123,7 @@ static void draw_stripes(cairo_t *cr, struct box box, const json_t *node, const 
         size_t band = i == unknown ? unknown : unknown - 1 - i;
 
         box.width = width * item_number(bytes, band) / field_number(node, "bytes");
-        fill(cr, box, field_text(json_array_get(bands, band), "color"));
+        fill_band(cr, box, json_array_get(bands, band));
         box.x += box.width;
     }
 }
@@ -246,7 +264,7 @@ static void draw_activity(cairo_t *cr, const json_t *activity, bool filtered)
             box.y += height;
         }
     }
-    draw_legend(cr, left, bottom + 34, bands, "a second (estimated)");
+    draw_legend(cr, left, bottom + 34, bands, "events a second (estimated)");
 }
 
 static void draw_idle(cairo_t *cr, const json_t *bytes, const json_t *bands)
@@ -262,7 +280,7 @@ static void draw_idle(cairo_t *cr, const json_t *bytes, const json_t *bands)
         struct box bar = {COLUMN + 86, 860 + 32 * (double)i, (width - 166) * value / most, 24};
 
         label(cr, COLUMN, bar.y + 17, 78, aligned(body, 1), field_text(band, "label"));
-        fill(cr, bar, field_text(band, "color"));
+        fill_band(cr, bar, band);
         label(cr, bar.x + bar.width + 6, bar.y + 17, 76, faint, text_size(value).text);
     }
 }
@@ -277,6 +295,7 @@ static void draw(cairo_t *cr, const json_t *overview)
     label(cr, MARGIN, 52, WIDTH - 300, title, field_text(overview, "title"));
     label(cr, MARGIN, 52, WIDTH - 2 * MARGIN, aligned(faint, 1), "keyheat heat map");
     label(cr, MARGIN, 78, WIDTH - 2 * MARGIN, faint, field_text(overview, "subtitle"));
+    label(cr, MARGIN, 98, WIDTH - 2 * MARGIN, strong, field_text(overview, "warning"));
     draw_treemap(cr, tree, json_array_get(measures, 0));
     draw_findings(cr, json_object_get(overview, "findings"));
     draw_activity(cr, json_object_get(overview, "activity"),

@@ -58,6 +58,25 @@ static struct db_info db_now(const struct daemon *daemon, int db)
     return (struct db_info){.db = db};
 }
 
+static json_t *describe(const struct daemon *daemon, json_int_t keys)
+{
+    const struct server_info *info = &daemon->info;
+    json_t *about = json_object();
+
+    json_object_set_new(about, "format", json_integer(HEAT_ROW_FORMAT));
+    json_object_set_new(about, "keys", json_integer(keys));
+    json_object_set_new(about, "id", json_string(daemon->server.id));
+    json_object_set_new(about, "product", json_string(info->valkey ? "Valkey" : "Redis"));
+    json_object_set_new(about, "version", json_string(info->version));
+    json_object_set_new(about, "policy", json_string(daemon->settings.policy->name));
+    json_object_set_new(about, "used_memory", json_integer(info_used(info)));
+    json_object_set_new(about, "maxmemory", json_integer(daemon->settings.maxmemory));
+    json_object_set_new(about, "observed_ms", json_integer(clock_ms() - CLOCK_START_MS));
+    if (daemon->probe && probe_status(daemon->probe).doubt)
+        json_object_set_new(about, "doubt", json_string(probe_status(daemon->probe).doubt));
+    return about;
+}
+
 static void start(struct daemon *daemon, struct control_client *client, int db,
                   const struct bytes *match)
 {
@@ -86,13 +105,7 @@ static void start(struct daemon *daemon, struct control_client *client, int db,
             keys += info->dbs[i].keys;
         }
     }
-    reply_json(client,
-               json_pack("{si sI ss ss ss ss sI sI sI}", "format", HEAT_ROW_FORMAT, "keys", keys,
-                         "id", daemon->server.id, "product", info->valkey ? "Valkey" : "Redis",
-                         "version", info->version, "policy", daemon->settings.policy->name,
-                         "used_memory", (json_int_t)info->used_memory, "maxmemory",
-                         (json_int_t)daemon->settings.maxmemory, "observed_ms",
-                         (json_int_t)(clock_ms() - CLOCK_START_MS)));
+    reply_json(client, describe(daemon, keys));
 }
 
 static void queue_scan(struct conn *conn, struct walk *walk)

@@ -1,6 +1,6 @@
 // The findings, prefixes over time, and memory by idle time.
 /* global overview, nodes, count, size, duration, percent, bandOf, byId, element, button, withTip,
-   drawLegend */
+   paintOf, drawLegend */
 /* exported drawFindings, drawActivity, drawIdle */
 
 function findingItem({label, value, node}, view) {
@@ -61,16 +61,17 @@ function drawActivity() {
     element('div', 'axis faint', element('span', '', `${span} ago`), element('span', '', 'now'));
   byId('activity').replaceChildren(element('span'), ...kinds.map((kind) => element('h3', '', kind)),
     ...rows.flatMap(activityRow), element('span'), ...kinds.map(axis));
-  drawLegend(byId('activity-legend'), bands, 'a second (estimated from a sample)');
+  drawLegend(byId('activity-legend'), bands, 'events a second (estimated from a sample)');
 }
 
 function drawIdle({node}) {
   const measure = overview.measures.findIndex(({column}) => column === 'idle_ms');
   const bytes = node.bands[measure];
   byId('idle-note').textContent = node.label;
-  byId('idle').replaceChildren(...overview.measures[measure].bands.flatMap(({label, color}, i) => {
+  byId('idle').replaceChildren(...overview.measures[measure].bands.flatMap((band, i) => {
+    const {label} = band;
     const bar = element('div');
-    bar.style.background = color;
+    bar.style.background = paintOf(band);
     bar.style.width = `${100 * bytes[i] / Math.max(...bytes, 1)}%`;
     const track = withTip(element('div', 'track', bar),
       () => [label, `${size(bytes[i])}, ${percent(bytes[i], node.bytes)} of ${node.label}`]);

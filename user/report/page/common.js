@@ -1,6 +1,6 @@
 // The overview, and what every view needs. Names reach the document as text nodes only.
 /* exported overview, nodes, keys, keysUnder, count, size, duration, percent, plural, bandOf,
-   byId, element, button, withTip, showTip, hideTip, drawLegend */
+   byId, element, button, withTip, showTip, hideTip, paintOf, drawLegend */
 
 const byId = (id) => document.getElementById(id);
 const overview = JSON.parse(byId('overview').textContent);
@@ -48,6 +48,10 @@ function bandOf(bands, value) {
     : bands.filter((band) => value >= band.from).pop();
 }
 
+// Unknown heat is hatched, since to some eyes a grey is one of the scale's colours.
+const paintOf = ({color, from}) => from !== undefined ? color
+  : `repeating-linear-gradient(135deg, #fff6 0 1.5px, #fff0 1.5px 7px), ${color}`;
+
 function element(tag, className, ...content) {
   const made = document.createElement(tag);
   if (className) made.className = className;
@@ -89,9 +93,9 @@ function withTip(target, lines) {
 }
 
 function drawLegend(target, bands, unit) {
-  target.replaceChildren(...bands.map(({label, color}) => {
-    const band = element('span', 'band', label);
-    band.style.borderColor = color;
-    return band;
+  target.replaceChildren(...bands.map((band) => {
+    const patch = element('div');
+    patch.style.background = paintOf(band);
+    return element('div', 'band', patch, band.label);
   }), element('span', 'faint', unit));
 }

@@ -70,6 +70,8 @@ function setUpTheme() {
 document.title = `${overview.title} · keyheat heat map`;
 byId('title').textContent = overview.title;
 byId('subtitle').textContent = overview.subtitle;
+byId('warning').textContent = overview.warning;
+byId('warning').hidden = !overview.warning;
 byId('measures').append(...overview.measures.map(({name}, i) => button('', () => {
   view.measure = i;
   view.draw();

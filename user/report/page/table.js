@@ -1,5 +1,6 @@
 // The table of keys under the open prefix.
-/* global overview, keysUnder, count, size, duration, plural, bandOf, byId, element, button */
+/* global overview, keysUnder, count, size, duration, plural, bandOf, paintOf, byId, element,
+   button */
 /* exported setUpTable, drawTable */
 
 const FIRST_ROWS = 50;
@@ -38,7 +39,7 @@ function compareKeys({[table.field]: a}, {[table.field]: b}) {
 
 function keyRow(key, measure) {
   const swatch = element('span', 'swatch');
-  swatch.style.background = bandOf(measure.bands, key[measure.column]).color;
+  swatch.style.background = paintOf(bandOf(measure.bands, key[measure.column]));
   return element('tr', '', element('td', 'name', swatch, key.key),
     ...COLUMNS.slice(1).map(({field, format}) =>
       element('td', '', key[field] === null ? '–' : format(key[field]))));

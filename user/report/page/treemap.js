@@ -1,11 +1,12 @@
 // The treemap. A box's area is its bytes, and it is striped by how those bytes divide by heat.
-/* global overview, keysUnder, count, size, duration, percent, plural, bandOf, byId, element, button,
-   withTip, drawLegend */
+/* global overview, nodes, keysUnder, count, size, duration, percent, plural, bandOf, byId, element,
+   button, withTip, paintOf, drawLegend */
 /* exported drawTreemap, moveInTreemap */
 
 const GAP = 3;
 const CAPTION = 22;
-const MOST_KEY_BOXES = 400;
+const MOST_SMALL = 12;
+const MOST_KEY_BOXES = 120;
 
 // The squarified layout. `items` are sorted by bytes, largest first.
 function squarify(items, {x, y, width, height}) {
@@ -51,7 +52,7 @@ function sharesOf(node, measure) {
 function stripes(shares, box) {
   return element('span', box.width > 60 ? 'stripes wide' : 'stripes', ...shares.map((share) => {
     const stripe = element('span');
-    stripe.style.background = share.color;
+    stripe.style.background = paintOf(share);
     stripe.style.flex = `${share.bytes} 0 0`;
     return stripe;
   }));
@@ -63,7 +64,7 @@ function boxElement(box, label, bytes, action) {
     height: `${box.height}px`});
   made.setAttribute('aria-label', `${label}, ${size(bytes)}`);
   made.tabIndex = -1;
-  if (box.width >= 52 && box.height >= CAPTION + 10) {
+  if (box.width >= 44 && box.height >= CAPTION + 10) {
     const roomy = box.width > label.length * 7.6 + 80;
     made.append(element('span', 'caption', element('span', 'name cut', label),
       roomy ? element('span', 'faint', size(bytes)) : ''));
@@ -116,8 +117,8 @@ function keyBoxes(shown, space, view) {
   return squarify(shown, space).map((box, i) => {
     const key = shown[i];
     const short = box.width < key.key.length * 7.6 + 12 && key.key.startsWith(stem);
-    const made = boxElement(box, short && key.key.slice(stem.length) || key.key, key.bytes,
-      () => view.find(key));
+    const label = short && stem ? `…${key.key.slice(stem.length)}` : key.key;
+    const made = boxElement(box, label, key.bytes, () => view.find(key));
     made.append(stripes([{...bandOf(bands, key[column]), bytes: 1}], box));
     return withTip(made, () => keyLines(key));
   });
@@ -131,6 +132,18 @@ function mapNote(node, shown) {
   const bytes = shown.reduce((sum, key) => sum + key.bytes, 0);
   return `${whole} Only ${count(shown.length)} of them are drawn, the largest and the most read: ` +
     `${percent(bytes, node.bytes)} of the bytes.`;
+}
+
+// A prefix can be hot and tiny, so those whose box has no room for a label get a link.
+function drawSmall(view) {
+  const small = [...byId('map').querySelectorAll('[data-node]')]
+    .filter((box) => !box.querySelector('.caption')).map((box) => nodes.get(+box.dataset.node))
+    .sort((a, b) => b.reads - a.reads);
+  const links = small.slice(0, MOST_SMALL).map((node) =>
+    withTip(button('link name', () => view.open(node), node.label), () => nodeLines(node)));
+  byId('small').hidden = !small.length;
+  byId('small').replaceChildren('Too small to label:', ...links,
+    element('span', '', small.length > MOST_SMALL ? `and ${small.length - MOST_SMALL} more` : ''));
 }
 
 function drawTrail(view) {
@@ -154,6 +167,7 @@ function drawTreemap(view) {
   if (map.firstChild) map.firstChild.tabIndex = 0;
   byId('map-note').textContent = mapNote(view.node, shown);
   drawLegend(byId('map-legend'), bands, unit);
+  drawSmall(view);
   drawTrail(view);
 }
 
