@@ -120,15 +120,17 @@ def test_a_table_that_shrinks_meanwhile_repeats_no_key(lab, server):
     assert len(listed) == len(set(listed)) and set(first) <= set(listed)
 
 
-def test_a_swap_meanwhile_is_reported(lab, server):
+@pytest.mark.parametrize("upset", [lambda server: server.call("SWAPDB", 0, 1),
+                                   lambda server: server.restart()], ids=["swap", "restart"])
+def test_an_export_that_cannot_be_whole_fails(lab, server, upset):
     server.fill("k:", 30000, size=1)
     kh = lab.attach(server)
     process, pipe = stalled_export(lab, kh)
-    server.call("SWAPDB", 0, 1)
+    upset(server)
 
     with pipe:
         pipe.read()
-    assert process.wait() == 1 and "swapped" in process.log()
+    assert process.wait() == 1 and re.fullmatch(r"keyheat: .*\n", process.log())
 
 
 def test_a_full_disk_or_a_signal_leaves_the_old_file(lab, server):

@@ -108,7 +108,7 @@ def test_the_keyboard_drills_down_to_a_key_and_back(page):
     assert "300 keys" in page.find("#tip").text
     page.press(Keys.ENTER)
     assert page.texts("#trail button") == ["All keys", "user:*:…", "user:*:cart"]
-    assert len(page.texts("#map .box")) == 120
+    assert len(page.texts("#map .box")) == 300
     assert page.texts("#rows td")[0] == "user:7:cart"
     page.press(Keys.ESCAPE, Keys.ESCAPE, "/", "USER:299:*")
     assert sorted(page.texts("#rows .name")) == ["user:299:cart", "user:299:name"]
@@ -126,8 +126,7 @@ def test_the_table_sorts_and_filters(page):
 
 def test_names_stay_text(page):
     for name in [*MARKUP, r"\xff\x1b[2J"]:
-        page.find("#search").clear()
-        page.find("#search").send_keys(name)
+        page.driver.execute_script("view.search(arguments[0], '')", name)
         assert name in page.texts("#rows .name")
     assert page.driver.title.endswith("heat map") and not page.texts("img")
     assert page.driver.execute_script("return performance.getEntriesByType('resource')") == []

@@ -5,7 +5,9 @@
 
 const GAP = 3;
 const CAPTION = 22;
+const LETTER = 7.6;
 const MOST_SMALL = 12;
+const ALL_KEY_BOXES = 500;
 const MOST_KEY_BOXES = 120;
 
 // The squarified layout. `items` are sorted by bytes, largest first.
@@ -65,7 +67,7 @@ function boxElement(box, label, bytes, action) {
   made.setAttribute('aria-label', `${label}, ${size(bytes)}`);
   made.tabIndex = -1;
   if (box.width >= 44 && box.height >= CAPTION + 10) {
-    const roomy = box.width > label.length * 7.6 + 80;
+    const roomy = box.width > label.length * LETTER + 80;
     made.append(element('span', 'caption', element('span', 'name cut', label),
       roomy ? element('span', 'faint', size(bytes)) : ''));
   }
@@ -107,18 +109,26 @@ function prefixBoxes(parent, space, view) {
 // Half the boxes go to the largest keys and half to the most read, if not all fit.
 function keysToDraw(node) {
   const listed = keysUnder(node).sort((a, b) => b.bytes - a.bytes);
+  if (node.keys <= ALL_KEY_BOXES) return listed;
   const rest = listed.splice(MOST_KEY_BOXES / 2).sort((a, b) => b.reads - a.reads);
   return [...listed, ...rest.slice(0, MOST_KEY_BOXES / 2).sort((a, b) => b.bytes - a.bytes)];
 }
 
+// What the stars of its prefix stand for.
+function idOf({key, leaf}) {
+  const fixed = leaf.label.split('*');
+  const [head, tail] = [fixed[0], fixed.pop()];
+  const fits = key.startsWith(head) && key.endsWith(tail);
+  return fits && key.slice(head.length, key.length - tail.length) || key;
+}
+
 function keyBoxes(shown, space, view) {
   const {bands, column} = overview.measures[view.measure];
-  const stem = view.node.label.split('*')[0];
   return squarify(shown, space).map((box, i) => {
     const key = shown[i];
-    const short = box.width < key.key.length * 7.6 + 12 && key.key.startsWith(stem);
-    const label = short && stem ? `…${key.key.slice(stem.length)}` : key.key;
+    const label = box.width < key.key.length * LETTER + 12 ? idOf(key) : key.key;
     const made = boxElement(box, label, key.bytes, () => view.find(key));
+    made.setAttribute('aria-label', `${key.key}, ${size(key.bytes)}`);
     made.append(stripes([{...bandOf(bands, key[column]), bytes: 1}], box));
     return withTip(made, () => keyLines(key));
   });
