@@ -20,7 +20,8 @@ struct daemon_core {
     int wake_fd;       /* ends the governor's wait */
     int stop_fd;       /* readable once the daemon is stopping */
     uint64_t refreshes_asked, refreshes_done;
-    uint64_t governor_alive_ms;
+    uint64_t governor_alive_ms, probe_heard_ms;
+    unsigned failed_connects;
     bool configuring, configuring_probe;
     bool proven; /* canaries have shown that this address leads to the process that we probe */
     uint64_t tapped_ms, tapped_touches;

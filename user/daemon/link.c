@@ -11,6 +11,9 @@
 /* Canaries count as misses in the server, so a failed calibration is not hurried. */
 #define RECALIBRATE_US 1000000
 
+#define REFUSED_PAUSE_MS 2000
+#define SILENCE_MS       2000
+
 void link_wake(void *context)
 {
     eventfd_write(((struct daemon *)context)->core->wake_fd, 1);
@@ -51,6 +54,10 @@ static int lose_connection(struct daemon *daemon, struct error *error)
 
     fail(error, EIO, "%s", conn_failure(core->conn));
     daemon->scene.obstacle = "the server is not answering";
+    if (strstr(error->text, "NOPERM") || strstr(error->text, "unknown command")) {
+        core->governor.trouble = *error;
+        core->governor.trouble_until_ms = clock_ms() + REFUSED_PAUSE_MS;
+    }
     conn_close(core->conn);
     core->conn = NULL;
     return -EIO;
@@ -60,13 +67,19 @@ static int connect_server(struct daemon *daemon, struct error *error)
 {
     struct daemon_core *core = daemon->core;
 
-    if (!server_is_running(&daemon->server)) {
+    bool running = server_is_running(&daemon->server);
+
+    if (!running)
         detach_probe(daemon);
+    /* A running server that takes no connections may have been given another address. */
+    if (!running || core->failed_connects % 50 == 49) {
+        core->failed_connects = 0;
         int code = server_find_again(&daemon->server, error);
         if (code < 0)
             return code;
     }
     core->conn = conn_open(&daemon->server, error);
+    core->failed_connects = core->conn ? 0 : core->failed_connects + 1;
     if (!core->conn)
         return -EIO;
     info_queue(core->conn, NULL);
@@ -85,6 +98,12 @@ static int connect_server(struct daemon *daemon, struct error *error)
         }
     }
     return 0;
+}
+
+static void log_attachment(const struct daemon *daemon)
+{
+    log_line("attached to %s %s, pid %d", daemon->info.valkey ? "Valkey" : "Redis",
+             daemon->info.version, (int)daemon->server.pid);
 }
 
 static int attach_probe(struct daemon *daemon, struct error *error)
@@ -115,8 +134,8 @@ static int attach_probe(struct daemon *daemon, struct error *error)
     daemon->probe = probe;
     daemon->core->proven = true;
     daemon->scene.settings_version++; /* so that nothing is deleted before a survey */
-    log_line("attached to %s %s, pid %d", daemon->info.valkey ? "Valkey" : "Redis",
-             daemon->info.version, (int)daemon->server.pid);
+    if (!daemon->scene.halted)
+        log_attachment(daemon);
     return 0;
 }
 
@@ -162,6 +181,20 @@ static void rest(struct daemon *daemon, uint64_t wait_us, uint64_t wait_writes)
     board->wake_at = 0;
 }
 
+/* Probes that see nothing at all are taken off, and so attached and proved again. */
+static void renew_silent_probe(struct daemon *daemon, uint64_t now_ms)
+{
+    struct daemon_core *core = daemon->core;
+    struct probe_status status = probe_status(daemon->probe);
+
+    if (!status.doubt || status.seen_share > 0.01) {
+        core->probe_heard_ms = now_ms;
+    } else if (now_ms - core->probe_heard_ms > SILENCE_MS) {
+        log_line("the probes have gone silent; attaching them again");
+        detach_probe(daemon);
+    }
+}
+
 /* Returns whether there is more to do at once. */
 static bool govern(struct daemon *daemon, bool rested)
 {
@@ -185,6 +218,9 @@ void link_run(void *context)
     struct governor *governor = &core->governor;
     bool more = false;
 
+    if (daemon->probe)
+        log_attachment(daemon);
+
     while (!daemon->stopping) {
         uint64_t asked = core->refreshes_asked;
         uint64_t now_ms = clock_ms();
@@ -197,6 +233,8 @@ void link_run(void *context)
         }
         bool stalled = now_ms - core->governor_alive_ms > 50;
         core->governor_alive_ms = now_ms;
+        if (daemon->probe)
+            renew_silent_probe(daemon, now_ms);
         int code = core->conn && daemon->probe ? 0 : establish(daemon, &error);
 
         if (code < 0)

@@ -236,7 +236,8 @@ void backstop_write(struct backstop *backstop, struct conn *conn,
     if (!policy && !limit)
         return;
     /* While buffers balloon, keys are lost by the millisecond: that write does not wait. */
-    bool urgent = policy_first && !limit && backstop_is_changed(backstop);
+    bool urgent = policy_first && !limit;
+    backstop->written = true;
     if (!urgent)
         save_or_log(backstop, wanted);
     if (policy_first)
@@ -257,7 +258,7 @@ void backstop_write(struct backstop *backstop, struct conn *conn,
             continue;
         if (reply && reply->type == REDIS_REPLY_ERROR) {
             snprintf(backstop->unwritable, sizeof(backstop->unwritable), "%.100s", reply->str);
-            log_line("there is no backstop: the server refused CONFIG SET: %s", reply->str);
+
         } else if (!reply) {
             backstop->in_doubt = true;
             backstop->sent = *wanted;

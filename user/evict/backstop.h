@@ -18,6 +18,7 @@ struct backstop {
     /* A write whose reply was lost: if the server has these values, they are not the operator's. */
     struct server_limits sent;
     bool in_doubt;
+    bool written;         /* by this daemon */
     char unwritable[160]; /* the server's refusal of CONFIG SET; empty if none */
 };
 

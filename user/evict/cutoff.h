@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "evict/scene.h"
+#include "evict/sifter.h"
 
 #define CUTOFF_SAMPLES 2048
 
@@ -13,6 +13,6 @@ struct cutoff {
     size_t count;
 };
 
-void cutoff_measure(struct cutoff *cutoff, const struct scene *scene);
+void cutoff_measure(struct cutoff *cutoff, const struct sifter *sifter);
 /* The score that this share of the keys do not exceed. Infinite if too little is known. */
 double cutoff_at(const struct cutoff *cutoff, double share);

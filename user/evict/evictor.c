@@ -6,7 +6,9 @@
 
 #define POOL_CAPACITY 24576
 /* Below this many keys the pool simply holds them all. */
-#define FEW_KEYS       8192
+#define FEW_KEYS 8192
+/* No victim is picked from fewer names than this. */
+#define FEWEST_JUDGED  256
 #define HURRIED_EFFORT 2.0
 
 void evictor_init(struct evictor *evictor, struct scene *scene)
@@ -133,9 +135,11 @@ static void set_gate(struct evictor *evictor, double wanted, uint64_t now_ms)
         search->gate = search->admit = INFINITY;
         return;
     }
-    if (now_ms - search->measured_ms >= (wanted > 0 ? 100 : 1000) ||
+    if (now_ms - search->measured_ms >= (wanted == 0                             ? 1000
+                                         : isinf(cutoff_at(&evictor->cutoff, 0)) ? 5
+                                                                                 : 100) ||
         (double)(evictor->reaper.keys - search->measured_keys) > MAX(1024, keys / 64)) {
-        cutoff_measure(&evictor->cutoff, scene);
+        cutoff_measure(&evictor->cutoff, &evictor->sifter);
         search->measured_ms = now_ms;
         search->measured_keys = evictor->reaper.keys;
     }
@@ -162,7 +166,7 @@ static double names_to_scan(const struct evictor *evictor, double batch, uint64_
             return all + 1;
     }
     if (isinf(search->gate)) {
-        double reserve = MAX(evictor->effort * 2 * batch, MIN(keys, FEW_KEYS / 4.0));
+        double reserve = evictor->effort * 2 * batch + MIN(keys, FEW_KEYS / 4.0);
 
         if (!evictor->pool.count)
             return all + 1;
@@ -178,11 +182,15 @@ static double names_to_scan(const struct evictor *evictor, double batch, uint64_
 static size_t victims_allowed(const struct evictor *evictor, const struct plan *plan)
 {
     const struct search *search = &evictor->search;
+    /* Hot keys reach the pool at once, and keys from before the attach only with an answer. */
+    double judged = search->credit - (double)evictor->sifter.count;
     bool holds_all = (double)evictor->pool.count > 0.9 * population(evictor);
 
     if (!isinf(search->gate) || holds_all || (search->sparse && plan->hurry))
         return plan->most_keys;
-    return (size_t)CLAMP(search->credit / evictor->effort, 0, (double)plan->most_keys);
+    if (judged < MIN(FEWEST_JUDGED, population(evictor)))
+        return 0;
+    return (size_t)MIN(judged / evictor->effort, (double)plan->most_keys);
 }
 
 bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan *plan)

@@ -41,7 +41,8 @@ void governor_set_state(struct governor *governor, const char *state, const char
     va_end(args);
     governor->state = state;
     /* A server on the edge of its limit can change state a thousand times a second. */
-    if (strcmp(state, governor->logged_state) != 0 && clock_ms() >= governor->next_log_ms) {
+    if (!governor->scene->halted && strcmp(state, governor->logged_state) != 0 &&
+        clock_ms() >= governor->next_log_ms) {
         log_line("%s: %s", state, governor->reason);
         governor->logged_state = state;
         governor->next_log_ms = strcmp(state, "blocked") ? 0 : clock_ms() + 1000;
@@ -93,20 +94,54 @@ static struct reading take_reading(struct governor *governor)
         .binding = binding,
         .key_bytes = key_bytes,
         .freed = reaper->bytes + governor->server_freed,
+        .name_bytes = governor->evictor.sampler.name_bytes,
         .input_bytes = info->input_bytes,
         .writes = governor->client_writes,
     };
 }
 
+static bool writes_backstop(const struct governor *governor)
+{
+    const struct settings *settings = governor->scene->settings;
+
+    return settings_govern(settings) && !settings->dry_run && settings->backstop &&
+           !governor->backstop.unwritable[0];
+}
+
+/* In a storm each round trip costs keys by the thousand, so the server is stopped before asking. */
+static bool check_buffers(struct governor *governor, struct conn *conn, bool suspect, bool storm)
+{
+    const struct scene *scene = governor->scene;
+    struct server_limits usual = governor->backstop.current;
+    struct server_limits braked = {usual.maxmemory, "noeviction"};
+
+    storm = storm && writes_backstop(governor) && !governor->buffers.ballooning;
+    if (storm) {
+        backstop_write(&governor->backstop, conn, &braked, "the server is evicting for no write");
+        governor->buffers.checked_ms = 0;
+    }
+    bool checked =
+        buffers_check(&governor->buffers, conn, scene->info, scene->settings->maxmemory, suspect);
+
+    if (storm && !governor->buffers.ballooning &&
+        governor->settings_version == scene->settings_version)
+        backstop_write(&governor->backstop, conn, &usual, "client buffers are not the cause");
+    return checked;
+}
+
 static void make_plan(struct governor *governor, struct conn *conn)
 {
     struct scene *scene = governor->scene;
+    uint64_t server_freed = governor->server_freed;
     struct reading reading = take_reading(governor);
     struct pace before = governor->pace;
-    uint64_t lookups = heat_board(scene->heat)->accesses;
+    uint64_t lookups = scene->info->hits + scene->info->misses;
 
     governor->plan = pace_plan(&governor->pace, &reading);
     bool suspect = governor->pace.unexplained > (double)reading.limit / 100;
+    bool storm = suspect && governor->server_freed - server_freed > reading.limit / 100 &&
+                 reading.used + reading.limit / 200 >= before.last.used &&
+                 lookups != governor->lookups_before;
 
     if (!settings_govern(scene->settings) || !reading.limit || scene->info->replica) {
         governor->buffers = (struct buffers){0};
@@ -114,7 +149,7 @@ static void make_plan(struct governor *governor, struct conn *conn)
         return;
     }
     if ((suspect || governor->plan.deficit || governor->buffers.bytes) &&
-        buffers_check(&governor->buffers, conn, scene->info, reading.limit, suspect)) {
+        check_buffers(governor, conn, suspect, storm)) {
         governor->pace = before;
         reading = take_reading(governor);
         governor->plan = pace_plan(&governor->pace, &reading);
@@ -138,7 +173,10 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
     const char *why = rules_have(settings->rules, RULE_PROTECT)
                           ? "the backstop, which must spare protected keys"
                           : "the backstop";
-    bool under = !settings->maxmemory || info_used(scene->info) <= settings->maxmemory;
+    /* With some room, or the next write would make the server evict. */
+    uint64_t clear = governor->plan.deficit ? governor->plan.target / 2 + settings->maxmemory / 2
+                                            : settings->maxmemory;
+    bool under = !settings->maxmemory || info_used(scene->info) <= clear;
     /* If keyheat will not be evicting down to the limit, there is nothing to wait for. */
     bool stuck = scene_hindrance(scene) || evictor_exhausted(&governor->evictor) ||
                  governor->evictor.reaper.unable || governor->buffers.ballooning;
@@ -158,8 +196,6 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
         (under || stuck || (wanted.maxmemory && settings->maxmemory > wanted.maxmemory)))
         wanted.maxmemory = settings->maxmemory;
     backstop_write(backstop, conn, &wanted, why);
-    scene->info->maxmemory = backstop->current.maxmemory;
-    memcpy(scene->info->policy, backstop->current.policy, sizeof(scene->info->policy));
 }
 
 static void judge_state(struct governor *governor)
@@ -189,11 +225,14 @@ static void judge_state(struct governor *governor)
                            "see omem in CLIENT LIST",
                            text_size(governor->buffers.bytes).text);
     else if (!full || !(evictor_exhausted(evictor) || evictor->reaper.unable))
-        governor_set_state(governor, "governing", "%s by %s",
+        governor_set_state(governor, "governing", "%s by %s%s",
                            !settings->maxmemory         ? "no limit is set; it would be held"
                            : used > settings->maxmemory ? "evicting down to the limit"
                                                         : "holding the limit",
-                           settings->policy->name);
+                           settings->policy->name,
+                           governor->backstop.unwritable[0]
+                               ? ", with no backstop: the server refuses CONFIG SET"
+                               : "");
     else if (evictor->reaper.unable)
         governor_set_state(governor, "blocked", "%s", evictor->reaper.unable);
     else if (evictor_exhausted_by(evictor))
@@ -242,10 +281,16 @@ static void act_on_info(struct governor *governor, struct conn *conn)
 
     scene->obstacle = limit_is_unreachable(scene)
                           ? "maxmemory is below what the server uses with no keys at all"
-                      : governor->refusal.text[0] ? governor->refusal.text
-                                                  : NULL;
-    if (acts && settings->backstop && !governor->backstop.unwritable[0])
+                      : governor->refusal.text[0]               ? governor->refusal.text
+                      : clock_ms() < governor->trouble_until_ms ? governor->trouble.text
+                                                                : NULL;
+    if (writes_backstop(governor))
         keep_backstop(governor, conn);
+    else if (!acts && settings->backstop && governor->backstop.written)
+        backstop_write(&governor->backstop, conn, &governor->backstop.original,
+                       "keyheat only observes now");
+    scene->info->maxmemory = governor->backstop.current.maxmemory;
+    memcpy(scene->info->policy, governor->backstop.current.policy, sizeof(scene->info->policy));
     if (governor->settings_version != scene->settings_version)
         return;
     if (scene->obstacle == governor->refusal.text)

@@ -19,6 +19,9 @@ struct governor {
     uint64_t next_log_ms;
     /* Why the settings in force cannot be honoured on this server; empty if they can. */
     struct error refusal;
+    /* A command that eviction needs and the server refused, and when it will be tried again. */
+    struct error trouble;
+    uint64_t trouble_until_ms;
 
     uint64_t settings_version;
     uint64_t lookups_before, announce_checked_ms;

@@ -8,10 +8,11 @@
 #define RATE_HALF_LIFE_US 5e5
 #define LAZY_PATIENCE_US  2000000
 /* A round this small keeps other clients waiting for about half a millisecond. */
-#define GENTLE_KEYS  192
-#define GENTLE_NAMES 640
-#define MAX_KEYS     8192
-#define MAX_NAMES    24576
+#define GENTLE_KEYS         192
+#define GENTLE_NAMES        640
+#define SERVER_BUFFER_BYTES 15000.0 /* what a client has anyway */
+#define MAX_KEYS            8192
+#define MAX_NAMES           24576
 
 /* Net growth between two readings, had nothing been evicted. */
 static double growth(const struct reading *from, const struct reading *to)
@@ -73,8 +74,10 @@ struct plan pace_plan(struct pace *pace, const struct reading *reading)
     double space = (double)LESS(reading->limit, reading->floor);
     double used = (double)LESS(reading->used, reading->transient);
     /* A refused write is worse than a key that the server chose, so it gets more room. */
-    double room = reading->refuses ? MIN(0.035 * space + 0.15 * pace->rate, 0.5 * space)
-                                   : MIN(0.015 * space + 0.04 * pace->rate, 0.25 * space);
+    double room =
+        reading->refuses
+            ? MIN(0.035 * space + 0.15 * pace->rate, 0.5 * space)
+            : MIN(CLAMP(128e3, 0.015 * space, 0.03 * space) + 0.04 * pace->rate, 0.25 * space);
     double step = MIN(0.005 * space, GENTLE_KEYS * reading->key_bytes);
     double target = (double)reading->limit - room;
     struct plan plan = {.target = (uint64_t)target, .wait_us = 100000};
@@ -97,9 +100,10 @@ struct plan pace_plan(struct pace *pace, const struct reading *reading)
         (size_t)CLAMP(writes > 0 ? (plan.hurry ? 4 : 2) * inflow : 0, GENTLE_KEYS, MAX_KEYS);
     plan.most_names = (size_t)CLAMP(plan.most_keys > GENTLE_KEYS ? 8.0 * (double)plan.most_keys : 0,
                                     GENTLE_NAMES, MAX_NAMES);
-    /* SCAN's reply takes the server's memory too. */
-    if (reading->binding)
-        plan.most_names = (size_t)CLAMP(room / 256, GENTLE_NAMES, (double)plan.most_names);
+    /* Our requests and their replies take the server's memory too. */
+    double names_that_fit = MAX(SERVER_BUFFER_BYTES, room / 4) / (reading->name_bytes + 8) + 1;
+    plan.most_names = (size_t)MIN((double)plan.most_names, names_that_fit);
+    plan.most_keys = (size_t)MIN((double)plan.most_keys, names_that_fit);
 
     double slack = MAX(target - used, 0) + room / 8;
     if (pace->rate > 0)

@@ -22,6 +22,7 @@ struct reading {
     bool refuses;       /* at the limit the server refuses writes */
     bool binding;       /* the server has this limit too */
     double key_bytes;   /* a typical key's size */
+    double name_bytes;
     /* Running totals. */
     uint64_t freed, input_bytes, writes;
 };

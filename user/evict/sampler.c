@@ -78,6 +78,8 @@ void sampler_read(struct sampler *sampler, struct conn *conn, struct heat *heat,
         if (names) {
             visit_names(names, walk->db, heat, visit, context);
             sampler->visited += names->elements;
+            for (size_t i = 0; i < MIN(names->elements, 16); i++)
+                sampler->name_bytes += ((double)names->element[i]->len - sampler->name_bytes) / 16;
             walk->finished = walk->cursor == 0;
         }
         walk->asked = false;

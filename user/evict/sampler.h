@@ -9,8 +9,9 @@
 
 /* Starts as zeros. */
 struct sampler {
-    uint64_t passes;  /* completed walks over every database */
-    uint64_t visited; /* names, in all */
+    uint64_t passes;   /* completed walks over every database */
+    double name_bytes; /* the recent mean */
+    uint64_t visited;  /* names, in all */
     struct walk *walks;
     size_t walk_count;
 };

@@ -14,11 +14,23 @@ struct question {
     struct pool *pool;
     double ceiling;
     bool size, ttl, history, lfu;
+    bool was_unknown;
 };
 
 void sifter_begin(struct sifter *sifter)
 {
     sifter->context = scene_policy_context(sifter->scene);
+}
+
+static bool uses_heat(const struct ranking *ranking)
+{
+    return ranking != &ranking_random && ranking != &ranking_ttl;
+}
+
+bool sifter_can_score(const struct ranking *ranking, const struct slot *slot)
+{
+    return (!uses_heat(ranking) || slot->accessed != STAMP_NONE) &&
+           (!ranking->needs_size || slot->size);
 }
 
 static bool spared(const struct scene *scene, const struct slot *slot)
@@ -73,7 +85,7 @@ static struct question what_to_ask(const struct scene *scene, int db, const stru
                    (policy->ranking->needs_ttl && some_expire && !slot->persistent);
     /* Until the census has been by, a key seen once may have a long record with the server. */
     question.history =
-        policy->ranking != &ranking_random && policy->ranking != &ranking_ttl &&
+        uses_heat(policy->ranking) &&
         (slot->accessed == STAMP_NONE || (question.lfu && !heat_board(scene->heat)->census_done));
     return question;
 }
@@ -102,8 +114,8 @@ bool sifter_add(struct sifter *sifter, struct pool *pool, double ceiling, int db
     }
 
     struct question question = what_to_ask(scene, db, &key.slot);
-    bool may_fall =
-        question.size || (question.ttl && ranking->needs_ttl) || key.slot.accessed == STAMP_NONE;
+    question.was_unknown = !sifter_can_score(ranking, &key.slot);
+    bool may_fall = question.was_unknown || question.size || (question.ttl && ranking->needs_ttl);
     double score = ranking->score(&sifter->context, &key);
     if ((score > ceiling && !may_fall) || pool_has(pool, hash))
         return true;
@@ -184,7 +196,12 @@ void sifter_read(struct sifter *sifter, struct conn *conn)
     for (size_t i = 0; i < sifter->asked; i++) {
         struct question question = sifter->questions[i];
 
-        if (read_answers(sifter, conn, &question) && question.candidate->score <= question.ceiling)
+        bool stands = read_answers(sifter, conn, &question);
+
+        if (stands && question.was_unknown)
+            sifter->learned[sifter->learned_count++ % COUNT_OF(sifter->learned)] =
+                question.candidate->score;
+        if (stands && question.candidate->score <= question.ceiling)
             pool_add(question.pool, question.candidate);
         else
             free(question.candidate);

@@ -11,7 +11,13 @@ struct sifter {
     struct question *questions;
     size_t count, asked, room;
     uint64_t asked_ms;
+    /* The latest scores of keys that could not be scored before the server was asked. */
+    double learned[512];
+    size_t learned_count;
 };
+
+/* Whether a slot holds all that the ranking needs, TTLs aside. */
+bool sifter_can_score(const struct ranking *ranking, const struct slot *slot);
 
 /* Takes the time and the settings, before a run of sifter_add(). */
 void sifter_begin(struct sifter *sifter);
