@@ -59,35 +59,36 @@ static struct db_info db_now(const struct daemon *daemon, int db)
 }
 
 /* Heat starts anew with each server process. */
-struct watch {
+struct lifetime {
     const struct daemon *daemon;
     pid_t pid;
     uint64_t since_ms;
 };
 
-static void *watch_open(struct daemon *daemon)
+static void *lifetime_open(struct daemon *daemon)
 {
-    struct watch *watch = must(malloc(sizeof(*watch)));
+    struct lifetime *lifetime = must(malloc(sizeof(*lifetime)));
 
-    *watch = (struct watch){daemon, daemon->server.pid, clock_ms()};
-    return watch;
+    *lifetime = (struct lifetime){daemon, daemon->server.pid, clock_ms()};
+    return lifetime;
 }
 
-static void watch_tick(void *state, uint64_t now_ms)
+static void lifetime_tick(void *state, uint64_t now_ms)
 {
-    struct watch *watch = state;
+    struct lifetime *lifetime = state;
 
-    if (watch->pid != watch->daemon->server.pid)
-        *watch = (struct watch){watch->daemon, watch->daemon->server.pid, now_ms};
+    if (lifetime->pid != lifetime->daemon->server.pid)
+        *lifetime = (struct lifetime){lifetime->daemon, lifetime->daemon->server.pid, now_ms};
 }
 
-static const struct service watcher = {.open = watch_open, .close = free, .tick = watch_tick};
-SERVICE(watcher);
+static const struct service lifetime_service = {
+    .open = lifetime_open, .close = free, .tick = lifetime_tick};
+SERVICE(lifetime_service);
 
 static json_t *describe(const struct daemon *daemon, json_int_t keys)
 {
     const struct server_info *info = &daemon->info;
-    const struct watch *watch = daemon_service(daemon, &watcher);
+    const struct lifetime *lifetime = daemon_service(daemon, &lifetime_service);
     json_t *about = json_object();
 
     json_object_set_new(about, "format", json_integer(HEAT_ROW_FORMAT));
@@ -98,7 +99,7 @@ static json_t *describe(const struct daemon *daemon, json_int_t keys)
     json_object_set_new(about, "policy", json_string(daemon->settings.policy->name));
     json_object_set_new(about, "used_memory", json_integer(info_used(info)));
     json_object_set_new(about, "maxmemory", json_integer(daemon->settings.maxmemory));
-    json_object_set_new(about, "observed_ms", json_integer(clock_ms() - watch->since_ms));
+    json_object_set_new(about, "observed_ms", json_integer(clock_ms() - lifetime->since_ms));
     if (daemon->probe && probe_status(daemon->probe).doubt)
         json_object_set_new(about, "doubt", json_string(probe_status(daemon->probe).doubt));
     return about;
