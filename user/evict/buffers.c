@@ -5,6 +5,9 @@
 /* What an idle client holds, in buffers that never balloon. */
 #define CLIENT_BYTES 40960
 
+/* One large reply on its way out is no reason to refuse writes, however small the cache. */
+#define IN_FLIGHT_BYTES (5U << 18)
+
 uint64_t buffers_allowance(uint64_t limit)
 {
     return limit / 25;
@@ -29,7 +32,7 @@ bool buffers_check(struct buffers *buffers, struct conn *conn, const struct serv
     if (buffers->ballooning)
         buffers->ballooning = buffers->bytes > buffers_allowance(limit) / 2;
     else
-        buffers->ballooning = buffers->bytes > MAX(buffers_allowance(limit), 256U << 10) &&
+        buffers->ballooning = buffers->bytes > MAX(buffers_allowance(limit), IN_FLIGHT_BYTES) &&
                               info_used(info) + buffers->bytes > limit;
     return true;
 }
