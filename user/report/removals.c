@@ -51,7 +51,7 @@ void removals_note_counters(struct removals *removals, uint64_t expired, uint64_
     if (causes && removals->asked_ms)
         add_period(removals, (struct removal_period){removals->asked_ms, now_ms,
                                                      expiries + evictions, causes});
-    removals->asked_ms = asked_ms;
+    removals->asked_ms = MAX(removals->asked_ms, asked_ms);
     removals->expired = expired;
     removals->evicted = evicted;
 }

@@ -171,13 +171,18 @@ bool departures_forgot_since(const struct daemon *daemon, uint64_t written_ms)
     return kept->forgotten_ms && kept->forgotten_ms >= written_ms;
 }
 
-unsigned departures_causes(struct daemon *daemon, uint64_t hash, uint64_t written_ms,
+unsigned departures_causes(const struct daemon *daemon, uint64_t hash, uint64_t written_ms,
                            uint64_t *at_ms)
 {
-    struct departures *kept = daemon_service(daemon, &departures_service);
+    const struct departures *kept = daemon_service(daemon, &departures_service);
+
+    return removals_causes(&kept->removals, hash, written_ms, at_ms);
+}
+
+void departures_refresh(struct daemon *daemon)
+{
     uint64_t asked_ms = clock_ms();
 
     daemon_refresh(daemon);
-    note_counters(kept, asked_ms, clock_ms());
-    return removals_causes(&kept->removals, hash, written_ms, at_ms);
+    note_counters(daemon_service(daemon, &departures_service), asked_ms, clock_ms());
 }

@@ -247,7 +247,7 @@ static void run_explain(struct daemon *daemon, struct control_client *client, si
         reply_error(client, "cannot ask the server about the key (%s)", conn_failure(conn));
         return;
     }
-    daemon_refresh(daemon);
+    departures_refresh(daemon);
     subject.hash = heat_hash(daemon->heat, subject.db, subject.name);
     subject.slot = *(heat_find(daemon->heat, subject.hash) ?: &(struct slot){0});
 

@@ -1,0 +1,216 @@
+"""`top`: hot, missing and big keys, in a pipe and on a terminal."""
+import json
+import shlex
+import subprocess
+
+import pytest
+import redis
+
+from harness import KEYHEAT, stays, wait_until
+
+ODD_NAMES = {
+    b"\x1b[2J\x1b]0;title\x07": r"\x1b[2J\x1b]0;title\x07",
+    b"bad\xff\xfe\x00": r"bad\xff\xfe\x00",
+    b'<b>"%s%n"</b>\\': r'<b>"%s%n"</b>\x5c',
+    "鍵:é".encode(): "鍵:é",
+}
+
+
+def names(kh, *args):
+    return [row.get("key", row.get("prefix")) for row in kh.json("top", *args)]
+
+
+def wait_leader(kh, name, *args):
+    def leading():
+        return [row for row in kh.json("top", *args)[:1]
+                if row.get("key", row.get("prefix")) == name]
+
+    return wait_until(leading, f"{name} to lead top {args}")[0]
+
+
+@pytest.mark.parametrize("probe", ["function", "batch"])
+def test_hot_keys_lead_their_lists_and_fade(lab, server, probe):
+    server.fill("k:", 20000)
+    server.call("SET", "read:0", "v" * 5000)
+    kh = lab.attach(server, probe=probe, maxmemory="1gb", maxmemory_policy="allkeys-lru")
+    lab.load(server, keys=20000, writes=0.1, rate=4000, pipeline=8)
+    reader = lab.load(server, prefix="read:", keys=1, rate=2000, pipeline=8)
+    lab.load(server, prefix="write:", keys=1, writes=1, rate=500, pipeline=4)
+    lab.load(server, prefix="absent:", keys=1, db=2, rate=200, pipeline=2)
+
+    assert wait_leader(kh, "write:0", "--by", "writes")["reads_per_s"] == 0
+    missing = wait_leader(kh, "absent:0", "--by", "misses")
+    assert (missing["db"], missing["bytes"]) == (2, 0)
+    assert missing["misses_per_s"] == missing["reads_per_s"] > 0
+    read = wait_leader(kh, "read:0")
+    assert read == {"db": 0, "key": "read:0", "reads_per_s": read["reads_per_s"], "writes_per_s": 0,
+                    "misses_per_s": 0, "bytes": server.client.memory_usage("read:0")}
+    assert names(kh, "--by", "misses") == ["absent:0"]
+    assert wait_leader(kh, "k:*", "--prefixes")["bytes"] > 20000 * 100
+    wait_leader(kh, "absent:*", "--prefixes", "--by", "misses")
+
+    if probe == "function":
+        reader.finish()
+        wait_leader(kh, "absent:0")
+
+
+def test_a_grown_hash_is_the_biggest_key_without_a_full_scan(lab, server):
+    kh = lab.attach(server)
+    lab.load(server, writes=1, pattern="sequence", requests=100000, pipeline=500, size=10).result()
+    server.pipe((("HSET", "grown", *(f"f{n}" for n in range(i, i + 100) for _ in "kv"))
+                 for i in range(0, 200000, 100)), batch=20)
+
+    def measured():
+        return server.info("commandstats").get("cmdstat_memory|usage",
+                                               server.info("commandstats").get("cmdstat_memory"))
+
+    before = (measured() or {"calls": 0})["calls"]
+    done = kh.run("top", "--by", "size", "--json")
+    first = json.loads(done.stdout)[0]
+    assert measured()["calls"] - before < 30000
+    assert first["key"] == "grown"
+    assert first["bytes"] == pytest.approx(server.client.memory_usage("grown"), rel=0.05)
+    assert "% of the keys" in done.stderr and "--scan" in done.stderr
+
+    server.call("DEL", "grown")
+    assert "grown" not in names(kh, "--by", "size")
+
+
+def test_scan_finds_big_keys_that_nobody_touches(lab, server):
+    lab.load(server, writes=1, pattern="sequence", requests=60000, pipeline=500, size=10).result()
+    for number in range(1, 6):
+        server.fill("big:", 1, size=30000 * 2 ** number, db=number % 2, start=number)
+    kh = lab.attach(server)
+    before = server.info("stats")
+
+    done = kh.run("top", "--by", "size", "--scan", "--json", "-n", 5)
+    assert [(row["db"], row["key"]) for row in json.loads(done.stdout)] == [
+        (number % 2, f"big:{number}") for number in range(5, 0, -1)]
+    assert not done.stderr
+    sizes = {row["prefix"]: row["bytes"] for row in kh.json("top", "--by", "size", "--prefixes")}
+    assert sizes["k:*"] == pytest.approx(60000 * server.client.memory_usage("k:50000"), rel=0.05)
+    assert names(kh) == [], "looking adds no heat"
+    assert server.info("stats")["keyspace_misses"] == before["keyspace_misses"]
+
+
+def test_nothing_is_measured_while_nobody_looks(lab, server):
+    kh = lab.attach(server)
+    server.fill("k:", 1000)
+    server.read("k:", 1000)
+    assert names(kh, "--by", "size")
+    server.call("CONFIG", "RESETSTAT")
+    server.read("k:", 1000)
+    stays(lambda: not any("memory" in name for name in server.info("commandstats")))
+
+
+def test_shards_merge(lab):
+    servers = [lab.server(), lab.server()]
+    first, second = [lab.attach(server) for server in servers]
+    for server, prefix, size in zip(servers, ("left:", "right:"), (3000, 4500)):
+        server.fill(prefix, 1, size=size)
+        server.fill("both:", 1, size=3000)
+    both = ("--control", second.control, "--by", "size")
+
+    rows = first.json("top", *both)
+    assert [row["key"] for row in rows] == ["both:0", "right:0", "left:0"]
+    assert rows[0]["bytes"] == sum(server.client.memory_usage("both:0") for server in servers)
+    assert names(first, *both, "--prefixes", "-n", 1) == ["both:*"]
+
+
+def test_names_stay_text_in_a_pipe(lab, server):
+    kh = lab.attach(server)
+    server.pipe(("SET", name, "v") for name in [*ODD_NAMES, "x" * 5000])
+
+    rows = kh.json("top", "--by", "size")
+    assert (rows[0]["key"], rows[0]["cut"]) == ("x" * 1024, True)
+    assert rows[0]["bytes"] > 5000
+    assert sorted(row["key"] for row in rows[1:]) == sorted(ODD_NAMES.values())
+    header, *lines = kh.run("top", "--by", "size").stdout.splitlines()
+    assert header.split() == ["READS/S", "WRITES/S", "MISSES/S", "SIZE", "DB", "KEY"]
+    assert {line[header.index("KEY"):] for line in lines} == {*ODD_NAMES.values(),
+                                                              "x" * 1024 + "..."}
+
+
+def test_timeline_counts_by_prefix(lab, server):
+    kh = lab.attach(server, probe="function")
+    server.fill("user:", 100)
+    server.read("user:", 100, times=3)
+    prefixes = json.loads(kh.call("TIMELINE"))["prefixes"]
+    assert [(row["prefix"], *(sum(row[m]) for m in ("reads", "writes", "misses", "evictions")))
+            for row in prefixes] == [("user:*", 300, 100, 0, 0)]
+
+
+def test_bad_requests_are_refused(lab, server):
+    kh = lab.attach(server)
+    for args in (("--by", "heat"), ("-n", "0"), ("-n", "1001"), ("-n", "x")):
+        assert args[0] in kh.run("top", *args, status=2).stderr.replace("--count", "-n")
+    for words in (("TOP", "reads"), ("TOP", "reads", -1), ("TOP", "reads", 5, "x"),
+                  ("TOP", "x", 5), ("TIMELINE", 0), ("EXPLAIN",)):
+        with pytest.raises(redis.ResponseError):
+            kh.call(*words)
+
+
+class Terminal:
+    """A private tmux that runs `keyheat top`, and then shows its exit status."""
+
+    def __init__(self, lab, kh, locale):
+        self.tmux = ["tmux", "-u", "-f", "/dev/null", "-S", str(lab.dir / "tmux.sock")]
+        lab.spawn(*self.tmux, "-D")
+        wait_until((lab.dir / "tmux.sock").exists, "tmux to start")
+        top = shlex.join(["env", f"LC_ALL={locale}", str(KEYHEAT), "top", "--control", kh.control])
+        self.call("new-session", "-d", "-x", "100", "-y", "16", f"{top}; echo status $?; cat")
+
+    def call(self, *words):
+        return subprocess.run([*self.tmux, *words], check=True, capture_output=True,
+                              encoding="utf-8").stdout
+
+    def shows(self, *texts):
+        seen = [""]
+
+        def showing():
+            seen[0] = self.call("capture-pane", "-p")
+            return all(text in seen[0] for text in texts)
+
+        try:
+            wait_until(showing)
+        except AssertionError:
+            pytest.fail(f"the screen lacks one of {texts}:\n{seen[0]}")
+        return seen[0]
+
+    def press(self, key, *texts):
+        self.call("send-keys", key)
+        return self.shows(*texts)
+
+
+def test_live_view(lab, server):
+    kh = lab.attach(server)
+    server.pipe(("SET", name, "v") for name in [*ODD_NAMES, "long" * 100])
+    lab.load(server, prefix="written:", keys=1, writes=1, rate=50)
+    lab.load(server, prefix="absent:", keys=1, rate=50)
+    terminal = Terminal(lab, kh, "C.UTF-8")
+
+    assert "written:0" not in terminal.shows("keys by reads", "absent:0", "q quit")
+    assert "absent:0" not in terminal.press("w", "keys by writes", "written:0")
+    terminal.press("p", "prefixes by writes", "PREFIX", "written:*")
+    terminal.press("m", "prefixes by misses", "absent:*")
+    terminal.press("p", "keys by misses")
+    terminal.press("Right", "keys by size", *ODD_NAMES.values(), "...")
+    assert "title" not in terminal.call("display-message", "-p", "#{pane_title}")
+    terminal.call("resize-window", "-x", "30", "-y", "4")
+    terminal.call("resize-window", "-x", "120", "-y", "30")
+    wait_until(lambda: "q quit" in terminal.shows("q quit").splitlines()[-1], "the new size")
+    assert "READS/S" not in terminal.press("q", "status 0")
+
+
+def test_live_view_outlasts_the_server_but_not_the_daemon(lab, server):
+    kh = lab.attach(server)
+    server.call("SET", "é", "v")
+    terminal = Terminal(lab, kh, "C")
+    terminal.shows("keys by reads")
+    terminal.press("s", r"\xc3\xa9")
+    server.kill()
+    terminal.shows("Not up to date")
+    server.start().call("SET", "again", "v")
+    terminal.shows("again", "Rates are estimates")
+    kh.detach()
+    terminal.shows("no answer from the daemon", "status 1")
