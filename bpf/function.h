@@ -130,6 +130,8 @@ int on_lookup(struct pt_regs *call)
     }
     flags |= scratch.writing;
     scratch.writing = 0;
+    if (relay.batch_counts)
+        return 0;
     board.lookups += !(flags & (LOOKUP_WRITE | LOOKUP_NOSTATS));
     if ((flags & (LOOKUP_NOTOUCH | LOOKUP_WRITE)) == LOOKUP_NOTOUCH ||
         !read_key(db_address, object))
@@ -171,7 +173,7 @@ CHECKED_ONCE int was_looked_up(__u64 now_ms)
 SEC("uprobe")
 int on_change(struct pt_regs *call)
 {
-    if (!read_key(PT_REGS_PARM1(call), PT_REGS_PARM2(call)))
+    if (relay.batch_counts || !read_key(PT_REGS_PARM1(call), PT_REGS_PARM2(call)))
         return 0;
 
     __u64 now_ms = board_now_ms();

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /* All of keyheat's BPF programs. They find keys and count touches, and decide nothing. */
+#include "batch.h"
 #include "function.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -8,7 +9,8 @@ SEC("uprobe")
 int on_flush(struct pt_regs *call)
 {
     key.db_address = 0;
-    board_flush(&board, PT_REGS_PARM1(call));
+    if (!send_upheaval(READ_FLUSH, PT_REGS_PARM1(call), 0))
+        board_flush(&board, PT_REGS_PARM1(call));
     return 0;
 }
 
@@ -19,7 +21,7 @@ int on_swap(struct pt_regs *call)
 
     key.db_address = 0;
     /* The server has yet to check the two numbers. */
-    if (a < layout.databases && b < layout.databases)
+    if (a < layout.databases && b < layout.databases && !send_upheaval(READ_SWAP, a, b))
         board_swap(&board, a, b);
     return 0;
 }

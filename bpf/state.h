@@ -18,6 +18,7 @@ struct board board;
 struct layout layout;
 struct witness witness;
 struct bell bell;
+struct relay relay;
 
 struct table_map {
     __uint(type, BPF_MAP_TYPE_ARRAY);

@@ -29,22 +29,33 @@ SHARED_FN __u32 hash_chunk_start(__u32 offset, __u32 length)
     return offset == HASH_SPAN - HASH_CHUNK && length > HASH_SPAN ? length - HASH_CHUNK : offset;
 }
 
-/* Names are taken in 8-byte words, the last one padded with zeros. */
+/* Bytes are taken in 8-byte words, the last one padded with zeros. */
+SHARED_FN __u64 hash_bytes(__u64 state, const char *bytes, __u32 length)
+{
+    __u64 word = 0;
+    __u32 at = 0;
+
+    for (; at + 8 <= length; at += 8) {
+        __builtin_memcpy(&word, bytes + at, 8);
+        state = hash_mix(state, word);
+    }
+    if (at == length)
+        return state;
+    if (at) {
+        __builtin_memcpy(&word, bytes + length - 8, 8);
+        return hash_mix(state, word >> 8 * (at + 8 - length));
+    }
+    for (; at < length; at++)
+        word |= (__u64)(__u8)bytes[at] << 8 * at;
+    return hash_mix(state, word);
+}
+
 SHARED_FN __u64 hash_key(__u64 seed, __u32 db_label, const char *name, __u32 length)
 {
     __u64 state = hash_begin(seed, db_label, length);
 
-    for (__u32 offset = 0; offset < length && offset < HASH_SPAN; offset += 8) {
-        __u32 within = offset % HASH_CHUNK;
-        __u32 at = hash_chunk_start(offset - within, length) + within;
-        __u64 word = 0;
-
-        if (length - at >= 8)
-            __builtin_memcpy(&word, name + at, 8);
-        else
-            for (__u32 i = 0; at + i < length; i++)
-                word |= (__u64)(__u8)name[at + i] << (8 * i);
-        state = hash_mix(state, word);
-    }
-    return state;
+    if (length <= HASH_SPAN)
+        return hash_bytes(state, name, length);
+    state = hash_bytes(state, name, HASH_SPAN - HASH_CHUNK);
+    return hash_bytes(state, name + length - HASH_CHUNK, HASH_CHUNK);
 }

@@ -64,3 +64,40 @@ struct name_record {
     __u32 weight;
     __u32 length;
 };
+
+#define READS_RING_BYTES (2U << 20)
+#define STREAMS_MAX      32768 /* descriptors that the batch probe follows */
+
+/*
+ * Which probe's touches count. The daemon says what it wants, and the batch probe makes the change
+ * at the server's next read, when no command is half seen. So none counts twice or not at all.
+ */
+struct relay {
+    __u32 batch_wanted;
+    __u32 batch_counts;
+    __u64 lost_bytes; /* of requests that did not fit the ring */
+};
+
+/* What has been read from one of the server's descriptors. */
+struct stream_state {
+    __u32 inode;  /* tells a connection from the next one with its descriptor */
+    __u32 offset; /* bytes so far; wraps */
+    __u32 skip;   /* what is left of a long value */
+};
+
+enum read_kind {
+    READ_COUNTED, /* request bytes follow */
+    READ_SHADOW,  /* the same, but the function probe counts their touches */
+    READ_FLUSH,   /* `fd` is the database */
+    READ_SWAP,    /* `fd` and `inode` are the two databases */
+};
+
+/* A jump in a stream's `offset` is a value that was left out, or bytes that were lost. */
+struct read_record {
+    __u64 time_ns;
+    __u32 inode;
+    __u32 offset;
+    __u32 fd;
+    __u16 length;
+    __u16 kind;
+};

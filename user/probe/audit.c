@@ -6,12 +6,12 @@
 
 #define SAMPLE_MS 40
 #define LAG       2
-/* A loss counts if it is above both of these. */
+/* A loss counts if it is above this count, and this share of the whole history. */
 #define LOSS_FLOOR          32
 #define LOSS_SHARE          0.01
 #define UNANNOUNCED_CHANGES 200
 /* Trust returns after this long and as many accesses as were lost, or else after a long time. */
-#define DOUBT_MIN_MS       1000
+#define DOUBT_MIN_MS       500
 #define DOUBT_MAX_MS       30000
 #define DOUBT_MAX_ACCESSES 100000
 
@@ -34,12 +34,13 @@ static struct finding examine_span(struct audit *audit, size_t age)
     int64_t unseen = (int64_t)(counted - (now->lookups - before->lookups) -
                                (now->server_expired - then->server_expired));
     uint64_t dropped = now->dropped - then->dropped;
+    const struct audit_sample *oldest = &audit->history[audit->count - 1];
 
     if (counted)
         audit->unseen_share = unseen > 0 ? (double)unseen / (double)counted : 0;
-    if (is_loss((int64_t)dropped, now->accesses - then->accesses))
+    if (is_loss((int64_t)dropped, now->accesses - oldest->accesses))
         return (struct finding){AUDIT_DROPS, dropped};
-    if (is_loss(unseen, counted))
+    if (is_loss(unseen, now->server_lookups - oldest->server_lookups))
         return (struct finding){AUDIT_MISSES_LOOKUPS, unseen};
     return (struct finding){AUDIT_SOUND, 0};
 }
@@ -79,6 +80,7 @@ static void update_doubt(struct audit *audit, struct finding finding)
     uint64_t calm_ms = now->now_ms - audit->doubt_ms;
 
     if (finding.verdict) {
+        audit->doubt_since_ms = audit->doubt ? audit->doubt_since_ms : now->now_ms;
         audit->doubt = finding.verdict;
         audit->doubt_ms = now->now_ms;
         audit->trust_at_accesses = MIN(MAX(audit->trust_at_accesses, now->accesses) + finding.lost,
@@ -99,7 +101,7 @@ enum audit_verdict audit_add(struct audit *audit, const struct audit_sample *sam
     /* CONFIG RESETSTAT */
     if (sample->server_lookups < last->server_lookups ||
         sample->server_expired < last->server_expired)
-        audit_restart(audit);
+        audit->count = 0;
     memmove(audit->history + 1, audit->history, sizeof(audit->history) - sizeof(*sample));
     audit->history[0] = *sample;
     audit->count = MIN(audit->count + 1, AUDIT_HISTORY);
@@ -107,11 +109,6 @@ enum audit_verdict audit_add(struct audit *audit, const struct audit_sample *sam
     struct finding finding = examine(audit);
     update_doubt(audit, finding);
     return finding.verdict;
-}
-
-void audit_restart(struct audit *audit)
-{
-    audit->count = 0;
 }
 
 const char *audit_words(enum audit_verdict verdict)

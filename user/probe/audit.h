@@ -34,11 +34,10 @@ struct audit {
     size_t count;
     double unseen_share;
     enum audit_verdict doubt; /* lasts until fresh heat outweighs what was lost */
-    uint64_t doubt_ms, trust_at_accesses;
+    uint64_t doubt_since_ms, doubt_ms; /* its first and its latest cause */
+    uint64_t trust_at_accesses;
 };
 
 /* What this sample shows. */
 enum audit_verdict audit_add(struct audit *audit, const struct audit_sample *sample);
-/* Forgets the counts, though not the doubt: another probe takes over. */
-void audit_restart(struct audit *audit);
 const char *audit_words(enum audit_verdict verdict);

@@ -81,29 +81,24 @@ int points_attach(struct points *points, unsigned set, struct error *error)
     return code;
 }
 
-static void *destroy_link(void *link)
-{
-    bpf_link__destroy(link);
-    return NULL;
-}
-
-/* Removing a uprobe waits for RCU grace periods, which threads can sit out together. */
 void points_detach(struct points *points, unsigned set)
 {
-    pthread_t threads[POINT_COUNT];
-    size_t started = 0;
     bool had_turn = turn_pause();
 
     for (enum point point = 0; point < POINT_COUNT; point++) {
-        if (!(set & 1U << point) || !points->links[point])
-            continue;
-        if (pthread_create(&threads[started], NULL, destroy_link, points->links[point]) == 0)
-            started++;
-        else
-            destroy_link(points->links[point]);
-        points->links[point] = NULL;
+        if (set & 1U << point) {
+            bpf_link__destroy(points->links[point]);
+            points->links[point] = NULL;
+        }
     }
-    while (started)
-        pthread_join(threads[--started], NULL);
     turn_resume(had_turn);
+}
+
+unsigned points_attached(const struct points *points)
+{
+    unsigned set = 0;
+
+    for (enum point point = 0; point < POINT_COUNT; point++)
+        set |= points->links[point] ? 1U << point : 0;
+    return set;
 }

@@ -1,4 +1,4 @@
-/* The uprobes on a server's functions. Every call waits. */
+/* The uprobes on a server's functions. Finding, attaching and detaching wait. */
 #pragma once
 
 #include "probe/store.h"
@@ -30,4 +30,6 @@ struct points {
 int points_find(struct points *points, struct probe_bpf *programs, pid_t pid, bool flags_writes,
                 struct error *error);
 int points_attach(struct points *points, unsigned set, struct error *error);
+/* Takes some tens of milliseconds for each point. */
 void points_detach(struct points *points, unsigned set);
+unsigned points_attached(const struct points *points);

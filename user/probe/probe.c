@@ -2,19 +2,18 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/log.h"
-#include "base/turn.h"
-#include "probe/audit.h"
 #include "probe/calibrate.h"
+#include "probe/steer.h"
+#include "probe/worker.h"
 
-/* The timer of the rings: while changes are tapped, and otherwise. */
+/* The timer of the rings: while the daemon waits for changes, while records come, and at rest. */
 #define PROMPT_US  2000
-#define RELAXED_US 100000
-#define DRAIN_STEP 1024
+#define RELAXED_US 20000
+#define RESTING_US 100000
+/* Bytes taken from a ring in one turn. */
+#define DRAIN_STEP (128UL * 1024)
 
 struct probe {
     struct probe_options options;
@@ -22,12 +21,11 @@ struct probe {
     struct board *board;
     struct points points;
     struct audit audit;
+    struct steer *steer;
+    struct worker worker;
     struct ring_buffer *names, *bell;
-    int budget;
+    size_t drained, budget; /* bytes of `names` */
     uint64_t woken_at;
-    int nudge;
-    pthread_t thread;
-    bool running, stopping;
 };
 
 static int take_name(void *context, void *data, size_t size)
@@ -47,7 +45,8 @@ static int take_name(void *context, void *data, size_t size)
 
     if (probe->options.on_touch)
         probe->options.on_touch(probe->options.context, &event);
-    return --probe->budget > 0 ? 0 : -EAGAIN;
+    probe->drained += size;
+    return probe->drained < probe->budget ? 0 : -EAGAIN;
 }
 
 static int ignore_record(void *context, void *data, size_t size)
@@ -56,55 +55,58 @@ static int ignore_record(void *context, void *data, size_t size)
     return 0;
 }
 
-static int drain(struct probe *probe, int budget)
+/* Returns the bytes taken from the fuller ring. */
+static size_t drain(struct probe *probe, size_t budget)
 {
+    probe->drained = 0;
     probe->budget = budget;
     ring_buffer__consume(probe->names);
+
+    size_t requests = probe->steer ? steer_drain(probe->steer, budget) : 0;
+
     if (board_wake_due(probe->board, probe->woken_at)) {
         probe->woken_at = probe->board->wake_at;
         if (probe->options.on_wake)
             probe->options.on_wake(probe->options.context);
     }
-    return budget - probe->budget;
+    return MAX(probe->drained, requests);
 }
 
 void probe_drain(struct probe *probe)
 {
-    drain(probe, NAMES_RING_BYTES / sizeof(struct name_record));
+    drain(probe, READS_RING_BYTES);
 }
 
 static void run(void *context)
 {
     struct probe *probe = context;
     struct bell *bell = &probe->programs->bss->bell;
-    struct pollfd fds[] = {{ring_buffer__epoll_fd(probe->bell), POLLIN, 0},
-                           {probe->nudge, POLLIN, 0}};
 
-    while (!probe->stopping) {
-        ring_buffer__consume(probe->bell);
+    while (!probe->worker.stopping) {
         __atomic_store_n(&bell->rung, 0, __ATOMIC_SEQ_CST);
-        int taken = drain(probe, DRAIN_STEP);
-        bool prompt = (taken || !bell->asleep) && probe->board->tap.changes;
 
-        bell->asleep = !taken || !prompt;
-        turn_poll(fds, COUNT_OF(fds), taken == DRAIN_STEP ? 0 : prompt ? PROMPT_US : RELAXED_US);
+        size_t drained = drain(probe, DRAIN_STEP);
+        bool urgent =
+            probe->board->tap.changes || (probe->board->wake_at && steer_on_batch(probe->steer));
+        /* One more round after the bell is armed picks up a record that came just before. */
+        bool prompt = urgent && (drained || !bell->asleep);
+        long timeout_us = prompt ? PROMPT_US : drained ? RELAXED_US : RESTING_US;
+
+        bell->asleep = !prompt || !drained;
+        if (worker_wait(&probe->worker, ring_buffer__epoll_fd(probe->bell),
+                        drained < DRAIN_STEP ? timeout_us : 0))
+            ring_buffer__consume(probe->bell);
     }
 }
 
-static int start_thread(struct probe *probe, struct error *error)
+static int open_rings(struct probe *probe, struct error *error)
 {
     probe->names =
         ring_buffer__new(bpf_map__fd(probe->programs->maps.names), take_name, probe, NULL);
     probe->bell =
         ring_buffer__new(bpf_map__fd(probe->programs->maps.bell_ring), ignore_record, NULL, NULL);
-    probe->nudge = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (!probe->names || !probe->bell || probe->nudge < 0)
-        return fail(error, errno, "cannot open the probe's rings (%m); check the daemon's limits");
-
-    int code = turn_spawn(&probe->thread, "probe", run, probe);
-    if (code < 0)
-        return fail(error, -code, "cannot start a thread; check the daemon's limits");
-    probe->running = true;
+    if (!probe->names || !probe->bell)
+        return fail(error, errno, "cannot map the probe's rings (%m); allow keyheat more memory");
     return 0;
 }
 
@@ -132,7 +134,10 @@ static int start(struct probe *probe, struct conn *conn, struct error *error)
     info_free(&info);
     if (code < 0 || (code = points_attach(&probe->points, POINTS_ALL, error)) < 0)
         return code;
-    return start_thread(probe, error);
+    if ((code = open_rings(probe, error)) < 0)
+        return code;
+    probe->steer = steer_start(&probe->options, &probe->points, &probe->audit, error);
+    return probe->steer ? worker_start(&probe->worker, "probe", run, probe, error) : -ENOMEM;
 }
 
 struct probe *probe_attach(const struct probe_options *options, struct conn *conn, int *code,
@@ -144,7 +149,6 @@ struct probe *probe_attach(const struct probe_options *options, struct conn *con
     probe->programs = store_programs(options->store);
     probe->board = options->store->board;
     probe->board->clock_offset_ms = clock_offset_ms();
-    probe->nudge = -1;
     *code = start(probe, conn, error);
     if (*code == 0)
         return probe;
@@ -156,33 +160,30 @@ void probe_detach(struct probe *probe)
 {
     if (!probe)
         return;
-    probe->stopping = true;
-    if (probe->running) {
-        eventfd_write(probe->nudge, 1);
-        turn_join(probe->thread);
-    }
+    worker_stop(&probe->worker);
+    steer_stop(probe->steer);
+    probe->steer = NULL;
     points_detach(&probe->points, POINTS_ALL);
     ring_buffer__free(probe->names);
     ring_buffer__free(probe->bell);
-    if (probe->nudge >= 0)
-        close(probe->nudge);
     free(probe);
 }
 
 int probe_configure(struct probe *probe, enum probe_mode mode, bool exact_writes,
                     struct error *error)
 {
-    (void)probe, (void)exact_writes;
-    if (mode == PROBE_BATCH)
-        return fail(error, ENOTSUP, "the batch probe is not available; use function or auto");
-    return 0;
+    return steer_configure(probe->steer, mode, exact_writes, error);
 }
 
 void probe_audit(struct probe *probe, const struct server_info *info)
 {
+    if (steer_on_batch(probe->steer))
+        probe_drain(probe);
+
     struct audit_sample sample = {
         .now_ms = clock_ms(),
         .server_lookups = info->lookups,
+        .server_changes = info->changes,
         .server_expired = info->expired_keys,
         .lookups = probe->board->lookups,
         .changes = probe->board->modifications,
@@ -196,10 +197,12 @@ void probe_audit(struct probe *probe, const struct server_info *info)
 
 struct probe_status probe_status(const struct probe *probe)
 {
-    return (struct probe_status){
-        .name = "function",
+    struct probe_status status = {
         .doubt = audit_words(probe->audit.doubt),
         .seen_share = 1 - probe->audit.unseen_share,
-        .map_bytes = NAMES_RING_BYTES,
+        .map_bytes = NAMES_RING_BYTES + READS_RING_BYTES + sizeof(probe->programs->bss->streams),
     };
+
+    steer_status(probe->steer, &status);
+    return status;
 }

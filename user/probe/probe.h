@@ -33,6 +33,9 @@ struct probe_status {
     /* Null while heat can be trusted; else why not, in words. Nothing is evicted meanwhile. */
     const char *doubt;
     double seen_share; /* of the server's look-ups, lately */
+    const char *reason; /* why it is this probe */
+    uint64_t switches;
+    double server_cost; /* an estimate of the probe's CPU time in the server, in cores */
     size_t map_bytes;  /* BPF memory beside the store's */
 };
 

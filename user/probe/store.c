@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/utsname.h>
@@ -126,6 +127,26 @@ static void destroy_table(struct heat_store *base, int which)
     turn_resume(had_turn);
 }
 
+/* Only one of the batch probe's two programs is loaded: the first that the kernel can attach. */
+static struct probe_bpf *load_programs(void)
+{
+    struct probe_bpf *programs = probe_bpf__open();
+
+    if (!programs)
+        return NULL;
+    bool by_socket = !getenv("KEYHEAT_BPF_SYS_EXIT") &&
+                     libbpf_find_vmlinux_btf_id("sock_recv_length", BPF_TRACE_RAW_TP) > 0;
+    bpf_program__set_autoload(programs->progs.on_socket_read, by_socket);
+    bpf_program__set_autoload(programs->progs.on_system_call, !by_socket);
+
+    int code = probe_bpf__load(programs);
+    if (code == 0)
+        return programs;
+    probe_bpf__destroy(programs);
+    errno = -code;
+    return NULL;
+}
+
 struct heat_store *probe_store_open(struct error *error)
 {
     if (!getenv("KEYHEAT_BPF_LOG"))
@@ -133,12 +154,14 @@ struct heat_store *probe_store_open(struct error *error)
     if (probe_check_system(error) < 0)
         return NULL;
 
-    struct probe_bpf *programs = probe_bpf__open_and_load();
+    struct probe_bpf *programs = load_programs();
     if (!programs) {
         fail(error, errno,
              "the kernel refused the probes (%m); set KEYHEAT_BPF_LOG=1 to see its reasons");
         return NULL;
     }
+    malloc_trim(0); /* libbpf has parsed and freed the kernel's BTF, some megabytes */
+
     struct store *store = must(calloc(1, sizeof(*store)));
     store->base = (struct heat_store){&programs->bss->board, create_table, destroy_table};
     store->programs = programs;

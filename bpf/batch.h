@@ -1,0 +1,279 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * The batch probe: runs once for each read() from a socket, and copies the bytes to a ring for the
+ * daemon to parse. It leaves out the long values of SET and its like. That is only a guess, made
+ * without knowing where commands begin; the daemon checks that each gap lies within a value.
+ */
+#pragma once
+
+#include "kernel.h"
+
+#define PIECE_BYTES      (4096 - sizeof(struct read_record))
+#define PIECES_MAX       256
+#define LONG_VALUE_BYTES 2048
+#define LONG_VALUES_MAX  16 /* in one read */
+#define WORDS_TO_VALUE   6
+
+struct stream_state streams[STREAMS_MAX];
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, READS_RING_BYTES);
+} reads SEC(".maps");
+
+/* What is left of one read. I/O threads read at the same time, so it lives on the stack. */
+struct cursor {
+    struct read_record record;
+    __u64 address;
+    __u32 left;
+    __u32 skip;
+};
+
+SHARED_FN void advance(struct cursor *cursor, __u32 bytes)
+{
+    cursor->address += bytes;
+    cursor->record.offset += bytes;
+    cursor->left -= bytes;
+}
+
+/* A reservation has to be of a constant size. Room that is not written costs nothing. */
+SHARED_FN bool send_in(const struct cursor *cursor, __u64 length, const __u64 room)
+{
+    struct read_record *record = bpf_ringbuf_reserve(&reads, sizeof(*record) + room, 0);
+
+    if (!record)
+        return false;
+    *record = cursor->record;
+    record->length = length;
+    barrier_var(length);
+    if (length > room || read_user(record + 1, length, cursor->address)) {
+        bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
+        return false;
+    }
+    bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+    return true;
+}
+
+/* With the ring's own header, these rooms make records of whole cache lines. */
+CHECKED_ONCE int send_piece(const struct cursor *cursor, __u32 length)
+{
+    if (!cursor)
+        return false;
+    if (length <= 96)
+        return send_in(cursor, length, 96);
+    if (length <= 224)
+        return send_in(cursor, length, 224);
+    if (length <= 480)
+        return send_in(cursor, length, 480);
+    if (length <= 992)
+        return send_in(cursor, length, 992);
+    if (length <= 1504)
+        return send_in(cursor, length, 1504);
+    if (length <= 2528)
+        return send_in(cursor, length, 2528);
+    return send_in(cursor, length, PIECE_BYTES);
+}
+
+CHECKED_ONCE int send_bytes(struct cursor *cursor, __u32 bytes)
+{
+    if (!cursor)
+        return 0;
+    for (int piece = 0; bytes && piece < PIECES_MAX; piece++) {
+        __u32 length = bytes < PIECE_BYTES ? bytes : PIECE_BYTES;
+
+        if (!send_piece(cursor, length))
+            break;
+        advance(cursor, length);
+        bytes -= length;
+    }
+    if (bytes)
+        __sync_fetch_and_add(&relay.lost_bytes, bytes);
+    advance(cursor, bytes);
+    return 0;
+}
+
+/* A line such as "$16384\r\n", and the first bytes behind it. */
+struct header {
+    __u32 number;
+    __u32 length;
+    __u32 start;
+};
+
+CHECKED_ONCE int read_header(struct header *header, __u64 address, int type)
+{
+    __u8 line[16];
+    __u32 number = 0;
+
+    if (!header || read_user(line, sizeof(line), address) || line[0] != type)
+        return false;
+#pragma unroll
+    for (int at = 1; at <= 10; at++) {
+        if (line[at] == '\r') {
+            header->number = number;
+            header->length = at + 2;
+            header->start = line[at + 2] | line[at + 3] << 8 | line[at + 4] << 16;
+            return true;
+        }
+        number = number * 10 + (line[at] - '0');
+    }
+    return false;
+}
+
+/* The start of the names SET*, HSET*, HMSET, PSETEX, LPUSH*, RPUSH*, APPEND, XADD and PUBLISH. */
+SHARED_FN bool has_one_key(__u32 start)
+{
+#define START(a, b, c) ((a) | (b) << 8 | (c) << 16)
+    start |= START(' ', ' ', ' ');
+    return start == START('s', 'e', 't') || start == START('h', 's', 'e') ||
+           start == START('h', 'm', 's') || start == START('p', 's', 'e') ||
+           start == START('l', 'p', 'u') || start == START('r', 'p', 'u') ||
+           start == START('a', 'p', 'p') || start == START('x', 'a', 'd') ||
+           start == START('p', 'u', 'b');
+}
+
+/* If a command with a long value starts `at` bytes on, sends what comes before that value. */
+CHECKED_ONCE int send_up_to_value(struct cursor *cursor, __u32 at)
+{
+    struct header header = {};
+
+    if (!cursor || !read_header(&header, cursor->address + at, '*'))
+        return false;
+    at += header.length;
+    for (int word = 0; word < WORDS_TO_VALUE; word++) {
+        if (at >= cursor->left || !read_header(&header, cursor->address + at, '$') ||
+            (word == 0 && !has_one_key(header.start)))
+            return false;
+        at += header.length;
+        if (word >= 2 && header.number >= LONG_VALUE_BYTES && at <= cursor->left) {
+            send_bytes(cursor, at);
+            cursor->skip = header.number;
+            return true;
+        }
+        at += header.number + 2;
+    }
+    return false;
+}
+
+/* Where the next command starts: behind a value's line end and a few options, such as EX 60. */
+CHECKED_ONCE int pass_options(const struct cursor *cursor)
+{
+    struct header header = {};
+    __u32 at = 2;
+
+    if (!cursor)
+        return 0;
+    for (int word = 0; word < WORDS_TO_VALUE; word++) {
+        if (at >= cursor->left || !read_header(&header, cursor->address + at, '$'))
+            break;
+        at += header.length + header.number + 2;
+    }
+    return (int)at;
+}
+
+CHECKED_ONCE int send_next_command(struct cursor *cursor)
+{
+    __u32 at = 0;
+
+    if (!cursor)
+        return false;
+    if (cursor->skip) {
+        __u32 skipped = cursor->skip < cursor->left ? cursor->skip : cursor->left;
+
+        advance(cursor, skipped);
+        cursor->skip -= skipped;
+        at = pass_options(cursor);
+    } else if (cursor->left < LONG_VALUE_BYTES) {
+        return false;
+    }
+    return at < cursor->left && send_up_to_value(cursor, at);
+}
+
+SHARED_FN void ring_bell_for_reads(void)
+{
+    if ((bell.asleep && relay.batch_counts && (board.tap.changes || board.wake_at)) ||
+        bpf_ringbuf_query(&reads, BPF_RB_AVAIL_DATA) > READS_RING_BYTES / 4)
+        ring_bell();
+}
+
+CHECKED_ONCE int take_read(__u64 fd, __u32 inode, __u64 address, __u32 length)
+{
+    __u32 counts = relay.batch_wanted;
+
+    if (relay.batch_counts != counts)
+        relay.batch_counts = counts;
+    if (fd >= STREAMS_MAX) {
+        __sync_fetch_and_add(&relay.lost_bytes, length);
+        return 0;
+    }
+    struct stream_state *stream = &streams[index_below(fd, STREAMS_MAX)];
+
+    if (stream->inode != inode)
+        *stream = (struct stream_state){.inode = inode};
+
+    struct cursor cursor = {
+        .record = {bpf_ktime_get_ns(), inode, stream->offset, fd, 0,
+                   counts ? READ_COUNTED : READ_SHADOW},
+        .address = address,
+        .left = length,
+        .skip = stream->skip,
+    };
+
+    for (int value = 0; value < LONG_VALUES_MAX && send_next_command(&cursor); value++)
+        continue;
+    if (cursor.left) {
+        cursor.skip = 0;
+        send_bytes(&cursor, cursor.left);
+    }
+    stream->offset += length;
+    stream->skip = cursor.skip;
+    ring_bell_for_reads();
+    return 0;
+}
+
+/* Since Linux 6.3. It is no trap, and other system calls do not pass it. */
+SEC("tp_btf/sock_recv_length")
+int on_socket_read(const __u64 *arguments)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct sock *socket = (void *)arguments[0]; // NOLINT(performance-no-int-to-ptr)
+    int length = (int)arguments[1];
+
+    if ((__u32)task->tgid != witness.tgid || length <= 0)
+        return 0;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const struct pt_regs___call *call = (void *)bpf_task_pt_regs(task);
+    if (CALL_IS_READ(call))
+        take_read(CALL_FD(call), socket->sk_socket->file->f_inode->i_ino, CALL_BUFFER(call),
+                  length);
+    return 0;
+}
+
+/* For older kernels. While it is attached, every system call on the machine is a little slower. */
+SEC("tp_btf/sys_exit")
+int on_system_call(const __u64 *arguments)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    const struct pt_regs___call *call = (void *)arguments[0]; // NOLINT(performance-no-int-to-ptr)
+    long length = (long)arguments[1];
+    struct file *file = 0;
+
+    if ((__u32)task->tgid != witness.tgid || !CALL_IS_READ(call) || length <= 0)
+        return 0;
+    __u32 fd = CALL_FD(call);
+    struct file **files = BPF_CORE_READ(task, files, fdt, fd);
+
+    bpf_probe_read_kernel(&file, sizeof(void *), files + fd);
+    struct inode *inode = BPF_CORE_READ(file, f_inode);
+    if (IS_SOCKET(BPF_CORE_READ(inode, i_mode)))
+        take_read(fd, BPF_CORE_READ(inode, i_ino), CALL_BUFFER(call), length);
+    return 0;
+}
+
+/* Under the batch probe a flush or a swap must wait its turn behind the requests before it. */
+SHARED_FN bool send_upheaval(enum read_kind kind, __u32 a, __u32 b)
+{
+    struct read_record record = {.fd = a, .inode = b, .kind = kind};
+
+    return relay.batch_counts &&
+           bpf_ringbuf_output(&reads, &record, sizeof(record), BPF_RB_NO_WAKEUP) == 0;
+}

@@ -1,0 +1,262 @@
+#include "probe/batch.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/turn.h"
+#include "probe/roster.h"
+#include "probe/store.h"
+
+#define SURVEY_TIMEOUT_MS 1000
+/* How long a flush or a swap may take to follow the request for it. */
+#define UPHEAVAL_WAIT_MS 100
+#define USUAL_REQUEST    64 /* bytes */
+
+struct batch {
+    const struct probe_options *options;
+    struct probe_bpf *programs;
+    struct board *board;
+    struct bpf_link *link;
+    struct ring_buffer *ring;
+    struct conn *conn;
+    struct commands *commands;
+    struct roster roster;
+    struct replay replay;
+    struct batch_counts counts;
+    uint64_t lost_bytes; /* the relay's count, as far as it has been accounted for */
+    size_t drained, budget;
+    bool needs_survey;
+
+    /* The client whose intents wait behind a flush or a swap, and the time of that read. */
+    struct client *held;
+    uint64_t held_ns;
+};
+
+static uint64_t board_ms(const struct batch *batch, uint64_t time_ns)
+{
+    return time_ns / 1000000 + batch->board->clock_offset_ms;
+}
+
+/* How many touches were in those bytes can only be estimated. */
+static void count_missed(struct batch *batch, uint64_t bytes)
+{
+    uint64_t accesses = batch->replay.counts.accesses;
+    uint64_t each = accesses ? MAX(1, batch->counts.bytes / accesses) : USUAL_REQUEST;
+
+    batch->counts.missed_bytes += bytes;
+    if (batch->programs->bss->relay.batch_counts)
+        batch->board->dropped += howmany(bytes, each);
+}
+
+static void collect_missed(struct batch *batch, struct client *client)
+{
+    if (client && client->known && client->missed_bytes) {
+        count_missed(batch, client->missed_bytes);
+        client->missed_bytes = 0;
+    }
+}
+
+static void apply_intents(struct batch *batch, struct client *client, uint64_t time_ns)
+{
+    bool done = replay_apply(&batch->replay, &client->request.session, board_ms(batch, time_ns));
+
+    batch->held = done ? NULL : client;
+    batch->held_ns = time_ns;
+    session_tidy(&client->request.session);
+}
+
+static void release_held(struct batch *batch)
+{
+    while (batch->held)
+        apply_intents(batch, batch->held, batch->held_ns);
+}
+
+static void take_upheaval(struct batch *batch, const struct read_record *record)
+{
+    if (record->kind == READ_FLUSH)
+        board_flush(batch->board, record->fd);
+    else
+        board_swap(batch->board, record->fd, record->inode);
+    if (batch->held)
+        apply_intents(batch, batch->held, batch->held_ns);
+}
+
+static void take_request(struct batch *batch, const struct read_record *record)
+{
+    /* A long read comes in several records. Any later one shows that nothing was flushed. */
+    if (record->time_ns != batch->held_ns)
+        release_held(batch);
+
+    struct client *client = roster_client(&batch->roster, record->fd, record->inode);
+    struct session *session = &client->request.session;
+    struct bytes input = {(const char *)(record + 1), record->length};
+
+    batch->counts.reads++;
+    batch->counts.bytes += input.len;
+    if (!client_feed(client, record->offset, input)) {
+        batch->needs_survey |= client_is_unsure(client);
+        collect_missed(batch, client);
+        session->taken = session->settled;
+        session->opaque = false;
+    } else if (record->kind == READ_SHADOW) {
+        replay_count(&batch->replay, session);
+    } else if (batch->held != client) {
+        release_held(batch);
+        apply_intents(batch, client, record->time_ns);
+    }
+    batch->counts.opaque += session->opaque;
+    session->opaque = false;
+    session_tidy(session);
+}
+
+static int take_record(void *context, void *data, size_t size)
+{
+    struct batch *batch = context;
+    const struct read_record *record = data;
+
+    if (!batch->commands)
+        return 0; /* left over from the last time */
+    if (record->kind == READ_FLUSH || record->kind == READ_SWAP)
+        take_upheaval(batch, record);
+    else
+        take_request(batch, record);
+    batch->drained += size;
+    return batch->drained < batch->budget ? 0 : -EAGAIN;
+}
+
+size_t batch_drain(struct batch *batch, size_t budget)
+{
+    uint64_t lost_bytes = batch->programs->bss->relay.lost_bytes;
+
+    batch->drained = 0;
+    batch->budget = budget;
+    ring_buffer__consume(batch->ring);
+    if (batch->held && !batch->drained &&
+        clock_ms() - board_ms(batch, batch->held_ns) > UPHEAVAL_WAIT_MS)
+        release_held(batch);
+    count_missed(batch, lost_bytes - batch->lost_bytes);
+    batch->lost_bytes = lost_bytes;
+    batch->counts.touches = batch->replay.counts;
+    return batch->drained;
+}
+
+const struct batch_counts *batch_counts(const struct batch *batch)
+{
+    return &batch->counts;
+}
+
+bool batch_needs_survey(const struct batch *batch)
+{
+    return batch->needs_survey;
+}
+
+/* The connection is made anew after a failure, such as the server's timeout for idle clients. */
+static const redisReply *ask(struct batch *batch, const char *command, struct error *error)
+{
+    if (batch->conn && conn_failure(batch->conn)) {
+        conn_close(batch->conn);
+        batch->conn = NULL;
+    }
+    if (!batch->conn && !(batch->conn = conn_open(batch->options->server, error)))
+        return NULL;
+    conn_set_timeout(batch->conn, SURVEY_TIMEOUT_MS);
+
+    const redisReply *reply = conn_call(batch->conn, command);
+    if (reply && reply->type != REDIS_REPLY_ERROR)
+        return reply;
+    fail(error, EACCES, "the batch probe needs %s (%.200s); allow it, or use the function probe",
+         command, reply ? reply->str : conn_failure(batch->conn));
+    return NULL;
+}
+
+int batch_survey(struct batch *batch, struct error *error)
+{
+    batch_drain(batch, READS_RING_BYTES);
+    batch->needs_survey = false;
+    roster_ask(&batch->roster);
+
+    const redisReply *reply = ask(batch, "CLIENT LIST", error);
+    if (!reply || reply->type != REDIS_REPLY_STRING) {
+        batch->needs_survey = true;
+        return -EACCES;
+    }
+    batch_drain(batch, READS_RING_BYTES);
+    roster_answer(&batch->roster, (struct bytes){reply->str, reply->len});
+    for (size_t fd = 0; fd < batch->roster.room; fd++)
+        collect_missed(batch, batch->roster.clients[fd]);
+    return 0;
+}
+
+bool batch_taxes_others(struct heat_store *store)
+{
+    return bpf_program__autoload(store_programs(store)->progs.on_system_call);
+}
+
+static int attach(struct batch *batch, struct error *error)
+{
+    struct probe_bpf *programs = batch->programs;
+
+    batch->ring = ring_buffer__new(bpf_map__fd(programs->maps.reads), take_record, batch, NULL);
+    if (!batch->ring)
+        return fail(error, errno, "cannot map the batch probe's ring (%m); allow more memory");
+    ring_buffer__consume(batch->ring);
+    memset(programs->bss->streams, 0, sizeof(programs->bss->streams));
+    programs->bss->relay = (struct relay){0};
+    batch->link = bpf_program__attach(batch_taxes_others(batch->options->store)
+                                          ? programs->progs.on_system_call
+                                          : programs->progs.on_socket_read);
+    if (!batch->link)
+        return fail(error, errno, "cannot attach the batch probe (%m); use the function probe");
+    if (roster_add_sockets(&batch->roster, batch->options->server->pid) < 0)
+        return fail(error, ESRCH, "cannot list the server's connections; check that it runs");
+    return 0;
+}
+
+static int learn_commands(struct batch *batch, struct error *error)
+{
+    const redisReply *reply = ask(batch, "COMMAND", error);
+
+    if (!reply)
+        return -EACCES;
+    batch->roster.commands = batch->commands = commands_new(reply);
+    if (!batch->commands)
+        return fail(error, EPROTO, "the server lists no commands; use the function probe");
+    return 0;
+}
+
+struct batch *batch_open(const struct probe_options *options, struct error *error)
+{
+    struct batch *batch = must(calloc(1, sizeof(*batch)));
+
+    batch->options = batch->replay.options = options;
+    batch->programs = store_programs(options->store);
+    batch->board = options->store->board;
+    batch->roster.databases = batch->programs->bss->layout.databases;
+
+    bool had_turn = turn_pause();
+    int code = attach(batch, error);
+
+    turn_resume(had_turn);
+    if (code == 0 && learn_commands(batch, error) == 0 && batch_survey(batch, error) == 0)
+        return batch;
+    batch_close(batch);
+    return NULL;
+}
+
+void batch_close(struct batch *batch)
+{
+    if (!batch)
+        return;
+    release_held(batch);
+    conn_close(batch->conn);
+
+    bool had_turn = turn_pause();
+
+    bpf_link__destroy(batch->link);
+    ring_buffer__free(batch->ring);
+    roster_free(&batch->roster);
+    commands_free(batch->commands);
+    free(batch);
+    turn_resume(had_turn);
+}

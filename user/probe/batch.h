@@ -1,0 +1,31 @@
+/* The batch probe's half in the daemon: it reads the ring of requests and applies their touches. */
+#pragma once
+
+#include "probe/replay.h"
+
+/* All since it was opened. */
+struct batch_counts {
+    struct replay_counts touches;
+    uint64_t reads, bytes;
+    uint64_t missed_bytes; /* of clients' requests: lost, or not understood */
+    uint64_t opaque;       /* reads with a command whose keys cannot be told */
+};
+
+struct batch;
+
+/* Attaches the probe. Its touches count only once the relay is switched to it. Waits. */
+struct batch *batch_open(const struct probe_options *options, struct error *error);
+/* Waits. Nothing else may use `batch` from the call on. */
+void batch_close(struct batch *batch);
+
+/* Takes up to about `budget` bytes from the ring, and returns how many. Does not wait. */
+size_t batch_drain(struct batch *batch, size_t budget);
+const struct batch_counts *batch_counts(const struct batch *batch);
+
+/* Whether a connection that is adrift has spoken since the last survey. */
+bool batch_needs_survey(const struct batch *batch);
+/* Asks the server where its connections stand. Waits. */
+int batch_survey(struct batch *batch, struct error *error);
+
+/* Whether this kernel's hook slows the system calls of other processes. */
+bool batch_taxes_others(struct heat_store *store);

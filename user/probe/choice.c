@@ -1,0 +1,67 @@
+#include "probe/choice.h"
+
+/* Measured on x86-64. Only their proportions decide anything. */
+#define TRAP_NS 1000.0
+#define READ_NS 200.0
+#define BYTE_NS 0.1
+
+#define BUSY_SHARE      0.005 /* of a core */
+#define CLEARLY_CHEAPER 2
+#define SEEN_SHARE_MIN  0.99
+
+#define HOLDOFF_GROWTH    3
+#define HOLDOFF_MAX_MS    (30ULL * 60000)
+#define HOLDOFF_FORGET_MS (10ULL * 60000)
+
+double choice_function_ns(uint64_t traps)
+{
+    return (double)traps * TRAP_NS;
+}
+
+double choice_batch_ns(const struct batch_counts *from, const struct batch_counts *to)
+{
+    return (double)(to->reads - from->reads) * READ_NS + (double)(to->bytes - from->bytes) * BYTE_NS;
+}
+
+bool choice_is_busy(uint64_t traps, uint64_t ms)
+{
+    return choice_function_ns(traps) > BUSY_SHARE * 1e6 * (double)ms;
+}
+
+const char *choice_blindness(const struct batch_counts *from, const struct batch_counts *to)
+{
+    if (to->opaque != from->opaque)
+        return "clients run scripts or other commands whose keys only the server knows";
+    if (to->missed_bytes != from->missed_bytes)
+        return "the batch probe could not follow every client (TLS, or a full ring)";
+    return NULL;
+}
+
+static bool falls_short(uint64_t seen, uint64_t truth)
+{
+    return (double)seen < SEEN_SHARE_MIN * (double)truth;
+}
+
+const char *choice_objection(const struct batch_counts *from, const struct batch_counts *to,
+                             struct replay_counts truth)
+{
+    const char *blindness = choice_blindness(from, to);
+
+    if (blindness)
+        return blindness;
+    if (falls_short(to->touches.lookups - from->touches.lookups, truth.lookups) ||
+        falls_short(to->touches.accesses - from->touches.accesses, truth.accesses))
+        return "the batch probe does not see all of the server's look-ups";
+    if (choice_batch_ns(from, to) * CLEARLY_CHEAPER >= choice_function_ns(truth.traps))
+        return "the batch probe would not be clearly cheaper";
+    return NULL;
+}
+
+void holdoff_extend(struct holdoff *holdoff, uint64_t first_ms, uint64_t now_ms)
+{
+    bool recent = now_ms < holdoff->until_ms + HOLDOFF_FORGET_MS;
+
+    holdoff->length_ms =
+        CLAMP(recent ? holdoff->length_ms * HOLDOFF_GROWTH : 0, first_ms, HOLDOFF_MAX_MS);
+    holdoff->until_ms = now_ms + holdoff->length_ms;
+}

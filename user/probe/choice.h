@@ -1,0 +1,25 @@
+/* When `auto` prefers the batch probe. Pure: counts and times go in. */
+#pragma once
+
+#include "probe/batch.h"
+
+/* What the server pays, in nanoseconds, under each probe for the same traffic. */
+double choice_function_ns(uint64_t traps);
+double choice_batch_ns(const struct batch_counts *from, const struct batch_counts *to);
+
+/* Whether the function probe costs enough to be worth replacing. */
+bool choice_is_busy(uint64_t traps, uint64_t ms);
+
+/* Null if the batch probe has missed nothing between two counts; else what, in words. */
+const char *choice_blindness(const struct batch_counts *from, const struct batch_counts *to);
+/* Null if it should take over after a trial, in which the function probe saw `truth`. */
+const char *choice_objection(const struct batch_counts *from, const struct batch_counts *to,
+                             struct replay_counts truth);
+
+/* Keeps what has failed from being tried again soon. Starts as zeros. */
+struct holdoff {
+    uint64_t until_ms, length_ms;
+};
+
+/* Each time lasts longer, unless the last one has long been over. */
+void holdoff_extend(struct holdoff *holdoff, uint64_t first_ms, uint64_t now_ms);

@@ -1,0 +1,101 @@
+#include "probe/client.h"
+
+#define GUESSES_PER_READ 4
+#define TLS_HANDSHAKE 0x16
+
+static void set_adrift(struct client *client)
+{
+    request_reset(&client->request);
+    client->state = CLIENT_ADRIFT;
+    client->asked.guessed_bytes = 0;
+}
+
+/* Moves on to the next line that starts like a command. */
+static bool seek_command(struct bytes *input)
+{
+    const char *found = memmem(input->data, input->len, "\r\n*", 3);
+
+    if (found)
+        *input = (struct bytes){found + 2, input->data + input->len - found - 2};
+    return found;
+}
+
+static void guess(struct client *client, struct bytes input)
+{
+    for (int tries = 0; tries < GUESSES_PER_READ; tries++) {
+        if (tries && !seek_command(&input))
+            break;
+        client->guessed_from = client->request.commands;
+        if (request_feed(&client->request, input)) {
+            client->state = CLIENT_GUESSED;
+            client->guessed_bytes = input.len;
+            return;
+        }
+        request_reset(&client->request);
+    }
+}
+
+static bool follow(struct client *client, uint32_t gap, struct bytes input)
+{
+    client->guessed_bytes += gap + input.len;
+    if ((!gap || request_skip(&client->request, gap)) && request_feed(&client->request, input))
+        return true;
+    set_adrift(client);
+    return false;
+}
+
+bool client_feed(struct client *client, uint32_t offset, struct bytes input)
+{
+    uint32_t gap = offset - client->offset;
+
+    client->offset = offset + input.len;
+    if (client->state == CLIENT_FOREIGN)
+        return false;
+    if (client->state == CLIENT_ADRIFT || !follow(client, gap, input))
+        guess(client, input);
+    if (client->state == CLIENT_FOLLOWED)
+        return true;
+    /* It may be gone before CLIENT LIST can show it. */
+    client->known |= offset == 0 && input.len && *input.data == TLS_HANDSHAKE;
+    client->missed_bytes += input.len;
+    return false;
+}
+
+void client_ask(struct client *client)
+{
+    bool proves = client->state == CLIENT_GUESSED && client->request.commands > client->guessed_from;
+
+    client->asked.open = client->state != CLIENT_FOLLOWED;
+    client->asked.offset = client->offset;
+    client->asked.selects = client->request.session.selects;
+    client->asked.guessed_bytes = proves ? client->guessed_bytes : 0;
+}
+
+void client_answer(struct client *client, const struct client_report *report)
+{
+    struct session *session = &client->request.session;
+
+    if (!client->asked.open)
+        return;
+    client->asked.open = false;
+    if (!report) {
+        set_adrift(client);
+        client->state = CLIENT_FOREIGN;
+        client->missed_bytes = 0;
+        return;
+    }
+    client->known = true;
+    if (client->state == CLIENT_FOREIGN)
+        client->state = CLIENT_ADRIFT; /* a replica's link, once the snapshot has passed */
+
+    bool guessed_right = client->asked.guessed_bytes > report->unfinished_bytes;
+    bool at_rest = client->offset == client->asked.offset && !report->unfinished_bytes;
+
+    if (!guessed_right && !at_rest)
+        return;
+    if (!guessed_right)
+        request_reset(&client->request);
+    if (session->selects == client->asked.selects)
+        session->db = session->db_before_multi = report->db;
+    client->state = CLIENT_FOLLOWED;
+}

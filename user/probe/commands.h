@@ -1,0 +1,69 @@
+/* What each of a server's commands does to which of its words, learnt from COMMAND. */
+#pragma once
+
+#include <hiredis/hiredis.h>
+#include <stdint.h>
+
+#include "base/bytes.h"
+
+#define COMMAND_NAME_MAX  48
+#define COMMAND_SPECS_MAX 4
+
+/* What the function probe would see of a key, in this order. */
+enum effect {
+    EFFECT_PEEK = 1 << 0, /* a look-up that the server counts, and that adds no heat */
+    EFFECT_READ = 1 << 1,
+    EFFECT_READ_AGAIN = 1 << 2,
+    EFFECT_WRITE = 1 << 3,
+    EFFECT_CREATE = 1 << 4, /* modified if it is missing */
+    EFFECT_UPDATE = 1 << 5, /* modified if it exists */
+    EFFECT_DELETE = 1 << 6,
+};
+
+/* Commands that mean something to the parser beyond their keys. */
+enum command_role {
+    ROLE_PLAIN,
+    ROLE_CONTAINER, /* its second word completes its name */
+    ROLE_OPAQUE,    /* it may touch keys that its words do not give away */
+    ROLE_EVAL,
+    ROLE_SET,
+    ROLE_COPY,
+    ROLE_SELECT,
+    ROLE_MULTI,
+    ROLE_EXEC,
+    ROLE_DISCARD,
+    ROLE_RESET,
+    ROLE_UPHEAVAL, /* flushes or swaps databases */
+};
+
+/* A run of keys, as in the server's key specifications. */
+struct key_spec {
+    char keyword[16]; /* if not empty, the run is found behind this word, from `index` on */
+    int index;
+    bool counted;    /* a word gives the number of keys */
+    int count_index; /* that word and the first key, from the start of the run */
+    int first;
+    int last; /* otherwise: from the start of the run, or if negative from the command's end */
+    int limit;
+    int step;
+    unsigned effects;
+};
+
+struct command {
+    char name[COMMAND_NAME_MAX]; /* in lower case; a subcommand's is "container|subcommand" */
+    size_t name_len;
+    int arity;
+    enum command_role role;
+    int spec_count;
+    struct key_spec specs[COMMAND_SPECS_MAX];
+};
+
+struct commands;
+
+/* From the reply to COMMAND. Null if it is not one. */
+struct commands *commands_new(const redisReply *reply);
+void commands_free(struct commands *commands);
+
+/* In any letter case. `container` may be null. */
+const struct command *commands_find(const struct commands *commands,
+                                    const struct command *container, struct bytes name);

@@ -1,0 +1,417 @@
+/*
+ * `auto` starts on the function probe. When that costs something, the batch probe runs beside it
+ * for a trial and takes over if it saw the same for less. At the first sign that it misses
+ * anything it hands back, and each failure puts the next trial further off.
+ */
+#include "probe/steer.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/turn.h"
+#include "probe/worker.h"
+#include "probe/choice.h"
+
+#define STEP_MS        100
+#define METER_MS       200
+#define TRIAL_MS       150
+#define SURVEY_GAP_MS  10
+#define TRIAL_SURVEYS  20
+#define RELAY_WAIT_MS  10
+#define UNPROFITABLE_MS 5000 /* before the batch probe is given up for its cost */
+
+#define RETRY_TRIAL_MS  1000
+#define RETRY_BATCH_MS  10000
+#define RETRY_REPAIR_MS 3000
+
+struct meter {
+    uint64_t at_ms;
+    struct replay_counts function;
+    struct batch_counts batch;
+};
+
+struct steer {
+    const struct probe_options *options;
+    struct points *points;
+    const struct audit *audit;
+    const struct board *board;
+    struct relay *relay;
+    struct batch *batch;
+    struct worker worker;
+
+    enum probe_mode mode;
+    bool exact_writes;
+    uint64_t wishes, granted; /* changes of those two, and how many have been acted on */
+    unsigned waiters;
+    bool refused;
+    struct error reason;
+
+    struct meter meter;
+    bool busy;
+    double server_cost;
+    uint64_t profitable_ms;
+    struct batch_counts vouched; /* the batch probe had missed nothing up to these counts */
+    uint64_t switches, switched_ms;
+    struct holdoff trials, returns, repairs;
+};
+
+bool steer_on_batch(const struct steer *steer)
+{
+    return steer->relay->batch_wanted;
+}
+
+static void pause_ms(long ms)
+{
+    turn_poll(NULL, 0, ms * 1000);
+}
+
+static void set_reason(struct steer *steer, const char *reason)
+{
+    if (reason != steer->reason.text)
+        fail(&steer->reason, 0, "%s", reason);
+}
+
+static struct replay_counts board_counts(const struct board *board)
+{
+    return (struct replay_counts){board->lookups, board->accesses,
+                                  board->accesses + board->modifications};
+}
+
+static struct replay_counts counted_since(const struct board *board, struct replay_counts from)
+{
+    struct replay_counts to = board_counts(board);
+
+    return (struct replay_counts){to.lookups - from.lookups, to.accesses - from.accesses,
+                                  to.traps - from.traps};
+}
+
+static struct batch_counts drained_counts(struct batch *batch)
+{
+    batch_drain(batch, READS_RING_BYTES);
+    return *batch_counts(batch);
+}
+
+static void restart_meter(struct steer *steer)
+{
+    steer->meter.at_ms = clock_ms();
+    steer->meter.function = board_counts(steer->board);
+    if (steer->batch)
+        steer->meter.batch = *batch_counts(steer->batch);
+}
+
+static void read_meter(struct steer *steer)
+{
+    uint64_t now_ms = clock_ms(), ms = now_ms - steer->meter.at_ms;
+    uint64_t traps = counted_since(steer->board, steer->meter.function).traps;
+    double ns = choice_function_ns(traps);
+
+    if (ms < METER_MS)
+        return;
+    steer->busy = choice_is_busy(traps, ms);
+    if (steer->batch) {
+        double batch_ns = choice_batch_ns(&steer->meter.batch, batch_counts(steer->batch));
+        bool harmless = !steer->busy && !batch_taxes_others(steer->options->store) &&
+                        !choice_is_busy((uint64_t)(batch_ns / choice_function_ns(1)), ms);
+
+        if (harmless || (steer->busy && batch_ns < ns))
+            steer->profitable_ms = now_ms;
+        ns = batch_ns;
+    }
+    steer->server_cost = ns / 1e6 / (double)ms;
+    restart_meter(steer);
+}
+
+/* A server that reads nothing for a moment is between commands, and as good a place to switch. */
+static void switch_relay(struct steer *steer, bool to_batch, const char *reason)
+{
+    set_reason(steer, reason);
+    steer->relay->batch_wanted = to_batch;
+    for (int ms = 0; ms < RELAY_WAIT_MS && steer->relay->batch_counts != to_batch; ms++)
+        pause_ms(1);
+    steer->relay->batch_counts = to_batch;
+    steer->switches++;
+    steer->switched_ms = steer->profitable_ms = clock_ms();
+    restart_meter(steer);
+    log_line("now on the %s probe: %s", to_batch ? "batch" : "function", steer->reason.text);
+}
+
+static void close_batch(struct steer *steer)
+{
+    struct batch *batch = steer->batch;
+
+    if (batch)
+        batch_drain(batch, READS_RING_BYTES);
+    steer->batch = NULL;
+    batch_close(batch);
+}
+
+static bool open_batch(struct steer *steer)
+{
+    struct error error;
+
+    steer->batch = batch_open(steer->options, &error);
+    if (!steer->batch) {
+        steer->reason = error;
+        return false;
+    }
+    for (int i = 0; i < TRIAL_SURVEYS && !steer->worker.stopping && batch_needs_survey(steer->batch); i++) {
+        pause_ms(SURVEY_GAP_MS);
+        batch_survey(steer->batch, &error);
+    }
+    return true;
+}
+
+/* The batch probe's span encloses the function probe's, so that timing cannot count against it. */
+static const char *run_trial(struct steer *steer)
+{
+    struct batch_counts from = drained_counts(steer->batch);
+
+    pause_ms(1);
+    struct replay_counts start = board_counts(steer->board);
+    pause_ms(TRIAL_MS);
+    struct replay_counts truth = counted_since(steer->board, start);
+    struct batch_counts to = drained_counts(steer->batch);
+
+    if (to.opaque)
+        holdoff_extend(&steer->returns, RETRY_BATCH_MS, clock_ms());
+    from.opaque = 0;
+    return choice_objection(&from, &to, truth);
+}
+
+/* Null if the settings leave the choice to `auto`, or ask for the batch probe. */
+static const char *batch_forbidden(const struct steer *steer)
+{
+    if (steer->mode == PROBE_FUNCTION)
+        return "it is set";
+    if (steer->exact_writes)
+        return "the policy must tell a write that changed nothing";
+    if (steer->options->server->target->tls)
+        return "the batch probe cannot read TLS";
+    return NULL;
+}
+
+static void try_batch(struct steer *steer)
+{
+    bool forced = steer->mode == PROBE_BATCH;
+    const char *objection = steer->reason.text;
+
+    if (open_batch(steer))
+        objection = forced ? NULL : run_trial(steer);
+    if (!objection)
+        objection = batch_forbidden(steer);
+    if (objection) {
+        set_reason(steer, objection);
+        steer->refused = forced;
+        holdoff_extend(&steer->trials, RETRY_TRIAL_MS, clock_ms());
+        close_batch(steer);
+        return;
+    }
+    steer->vouched = *batch_counts(steer->batch);
+    steer->trials = (struct holdoff){0};
+    switch_relay(steer, true, forced ? "it is set" : "it sees the same and costs less");
+}
+
+/* Somebody may have written over a breakpoint, and new ones cost nothing to try. */
+static void repair(struct steer *steer)
+{
+    uint64_t now_ms = clock_ms();
+    struct error error;
+
+    if (!steer->audit->doubt || now_ms - steer->audit->doubt_ms > RETRY_REPAIR_MS ||
+        now_ms - MAX(steer->audit->doubt_since_ms, steer->switched_ms) < RETRY_REPAIR_MS ||
+        now_ms < steer->repairs.until_ms)
+        return;
+    log_line("%s; attaching the probes again", audit_words(steer->audit->doubt));
+    holdoff_extend(&steer->repairs, RETRY_REPAIR_MS, now_ms);
+    points_detach(steer->points, POINTS_ALL);
+    if (points_attach(steer->points, POINTS_ALL, &error) < 0)
+        log_line("%s", error.text);
+}
+
+static bool trial_is_due(const struct steer *steer)
+{
+    if (clock_ms() < steer->trials.until_ms)
+        return false;
+    return steer->mode == PROBE_BATCH ||
+           (steer->busy && !steer->audit->doubt && clock_ms() >= steer->returns.until_ms);
+}
+
+static void step_on_function(struct steer *steer)
+{
+    const char *forbidden = batch_forbidden(steer);
+
+    if (forbidden)
+        set_reason(steer, forbidden);
+    if (!forbidden && trial_is_due(steer))
+        try_batch(steer);
+    else
+        repair(steer);
+}
+
+static const char *batch_fault(const struct steer *steer)
+{
+    if (steer->mode != PROBE_AUTO)
+        return NULL;
+    if (steer->audit->doubt && steer->audit->doubt_ms >= steer->switched_ms)
+        return audit_words(steer->audit->doubt);
+    return choice_blindness(&steer->vouched, batch_counts(steer->batch));
+}
+
+static const char *reason_to_leave(const struct steer *steer)
+{
+    const char *reason = batch_forbidden(steer);
+
+    if (!reason)
+        reason = batch_fault(steer);
+    if (!reason && steer->mode == PROBE_AUTO && clock_ms() - steer->profitable_ms > UNPROFITABLE_MS)
+        reason = "the batch probe saves nothing on this traffic";
+    return reason;
+}
+
+static void leave_batch(struct steer *steer, const char *reason)
+{
+    struct error error;
+
+    if (batch_fault(steer))
+        holdoff_extend(&steer->returns, RETRY_BATCH_MS, clock_ms());
+    if (points_attach(steer->points, POINTS_PER_KEY, &error) < 0)
+        log_line("%s", error.text); /* the audit will notice the silence, and repair() try again */
+    switch_relay(steer, false, reason);
+    close_batch(steer);
+}
+
+static unsigned needless_points(const struct steer *steer)
+{
+    return steer_on_batch(steer) ? points_attached(steer->points) & POINTS_PER_KEY : 0;
+}
+
+/* Uprobes go one to a step, since that is slow and a reason to return to them cannot wait. */
+static void step_on_batch(struct steer *steer)
+{
+    const char *reason = reason_to_leave(steer);
+    unsigned needless = needless_points(steer);
+    struct error error;
+
+    if (reason) {
+        leave_batch(steer, reason);
+    } else if (batch_needs_survey(steer->batch)) {
+        batch_survey(steer->batch, &error);
+        pause_ms(SURVEY_GAP_MS);
+    }
+    if (!reason && needless)
+        points_detach(steer->points, needless & -needless);
+}
+
+static void run(void *context)
+{
+    struct steer *steer = context;
+
+    while (!steer->worker.stopping) {
+        uint64_t wishes = steer->wishes;
+
+        read_meter(steer);
+        if (steer_on_batch(steer))
+            step_on_batch(steer);
+        else
+            step_on_function(steer);
+        if (needless_points(steer))
+            continue;
+        steer->granted = wishes;
+        worker_wait(&steer->worker, -1, STEP_MS * 1000L);
+    }
+    *steer->relay = (struct relay){.lost_bytes = steer->relay->lost_bytes};
+    close_batch(steer);
+}
+
+size_t steer_drain(struct steer *steer, size_t budget)
+{
+    if (!steer->batch)
+        return 0;
+    size_t drained = batch_drain(steer->batch, budget);
+
+    if (steer_on_batch(steer) && (batch_fault(steer) || batch_needs_survey(steer->batch)))
+        worker_wake(&steer->worker);
+    return drained;
+}
+
+static void set_wish(struct steer *steer, enum probe_mode mode, bool exact_writes)
+{
+    if (mode != steer->mode) {
+        steer->trials = steer->returns = (struct holdoff){0};
+        steer->vouched = steer->batch ? *batch_counts(steer->batch) : steer->vouched;
+    }
+    steer->mode = mode;
+    steer->exact_writes = exact_writes;
+    steer->refused = false;
+    if (!steer_on_batch(steer))
+        set_reason(steer, "it is exact, and costs little on this traffic");
+    steer->wishes++;
+    worker_wake(&steer->worker);
+}
+
+int steer_configure(struct steer *steer, enum probe_mode mode, bool exact_writes,
+                    struct error *error)
+{
+    enum probe_mode old_mode = steer->mode;
+    bool old_exact_writes = steer->exact_writes;
+
+    if (mode == PROBE_BATCH && exact_writes)
+        return fail(error, EINVAL,
+                    "the batch probe cannot tell a write that changed nothing, as LRM must; "
+                    "use probe auto or function");
+    if (mode == PROBE_BATCH && steer->options->server->target->tls)
+        return fail(error, EINVAL, "the batch probe cannot read TLS; use probe auto or function");
+    if (mode == old_mode && exact_writes == old_exact_writes)
+        return 0;
+    set_wish(steer, mode, exact_writes);
+
+    steer->waiters++;
+    for (uint64_t wish = steer->wishes; steer->granted < wish && !steer->worker.stopping;)
+        pause_ms(1);
+    steer->waiters--;
+    if (!steer->refused)
+        return 0;
+    *error = steer->reason;
+    set_wish(steer, old_mode, old_exact_writes);
+    return -ENOTSUP;
+}
+
+void steer_status(const struct steer *steer, struct probe_status *status)
+{
+    status->name = steer_on_batch(steer) ? "batch" : "function";
+    status->reason = steer->reason.text;
+    status->switches = steer->switches;
+    status->server_cost = steer->server_cost;
+}
+
+struct steer *steer_start(const struct probe_options *options, struct points *points,
+                          const struct audit *audit, struct error *error)
+{
+    struct steer *steer = must(calloc(1, sizeof(*steer)));
+
+    steer->options = options;
+    steer->points = points;
+    steer->audit = audit;
+    steer->board = options->store->board;
+    steer->relay = &points->programs->bss->relay;
+    restart_meter(steer);
+    if (worker_start(&steer->worker, "probe-steer", run, steer, error) < 0) {
+        free(steer);
+        return NULL;
+    }
+    /* The batch probe waits for probe_configure(), which can refuse it and knows the policy. */
+    set_wish(steer, options->mode == PROBE_BATCH ? PROBE_FUNCTION : options->mode, false);
+    return steer;
+}
+
+void steer_stop(struct steer *steer)
+{
+    if (!steer)
+        return;
+    worker_stop(&steer->worker);
+    while (steer->waiters)
+        pause_ms(1);
+    free(steer);
+}
