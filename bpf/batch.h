@@ -27,6 +27,7 @@ struct cursor {
     __u64 address;
     __u32 left;
     __u32 skip;
+    __u32 lost;
 };
 
 SHARED_FN void advance(struct cursor *cursor, __u32 bytes)
@@ -86,8 +87,7 @@ CHECKED_ONCE int send_bytes(struct cursor *cursor, __u32 bytes)
         advance(cursor, length);
         bytes -= length;
     }
-    if (bytes)
-        __sync_fetch_and_add(&relay.lost_bytes, bytes);
+    cursor->lost += bytes;
     advance(cursor, bytes);
     return 0;
 }
@@ -226,6 +226,8 @@ CHECKED_ONCE int take_read(__u64 fd, __u32 inode, __u64 address, __u32 length)
     }
     stream->offset += length;
     stream->skip = cursor.skip;
+    if (cursor.lost) /* after the offset, which the daemon reads when it sees this */
+        __sync_fetch_and_add(&relay.lost_bytes, cursor.lost);
     ring_bell_for_reads();
     return 0;
 }

@@ -56,6 +56,7 @@ SHARED_FN __u64 hash_key(__u64 seed, __u32 db_label, const char *name, __u32 len
 
     if (length <= HASH_SPAN)
         return hash_bytes(state, name, length);
+    asm("" : "+r"(name)); /* or GCC warns of this path for names that it can see are short */
     state = hash_bytes(state, name, HASH_SPAN - HASH_CHUNK);
     return hash_bytes(state, name + length - HASH_CHUNK, HASH_CHUNK);
 }

@@ -33,7 +33,7 @@ struct audit {
     struct audit_sample history[AUDIT_HISTORY]; /* newest first */
     size_t count;
     double unseen_share;
-    enum audit_verdict doubt; /* lasts until fresh heat outweighs what was lost */
+    enum audit_verdict doubt;          /* lasts until fresh heat outweighs what was lost */
     uint64_t doubt_since_ms, doubt_ms; /* its first and its latest cause */
     uint64_t trust_at_accesses;
 };

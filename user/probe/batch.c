@@ -25,6 +25,7 @@ struct batch {
     struct replay replay;
     struct batch_counts counts;
     uint64_t lost_bytes; /* the relay's count, as far as it has been accounted for */
+    uint64_t value_gaps; /* since then */
     size_t drained, budget;
     bool needs_survey;
 
@@ -105,6 +106,8 @@ static void take_request(struct batch *batch, const struct read_record *record)
         release_held(batch);
         apply_intents(batch, client, record->time_ns);
     }
+    batch->value_gaps += client->value_gaps;
+    client->value_gaps = 0;
     batch->counts.opaque += session->opaque;
     session->opaque = false;
     session_tidy(session);
@@ -125,18 +128,56 @@ static int take_record(void *context, void *data, size_t size)
     return batch->drained < batch->budget ? 0 : -EAGAIN;
 }
 
+static void consume(struct batch *batch, size_t bytes)
+{
+    batch->budget = batch->drained + bytes;
+    ring_buffer__consume(batch->ring);
+}
+
+/* Bytes that the ring lost matter unless they lay within values, which only the parser can tell. */
+static void account_for_loss(struct batch *batch, uint64_t lost_bytes)
+{
+    const struct stream_state *streams = batch->programs->bss->streams;
+    const struct roster *roster = &batch->roster;
+
+    consume(batch, READS_RING_BYTES);
+    for (size_t fd = 0; fd < MIN(roster->room, STREAMS_MAX); fd++) {
+        struct client *client = roster->clients[fd];
+
+        if (client)
+            client->read_to = streams[fd].inode == client->inode ? streams[fd].offset : 0;
+    }
+    consume(batch, READS_RING_BYTES);
+    for (size_t fd = 0; fd < roster->room; fd++) {
+        const struct client *client = roster->clients[fd];
+
+        if (client && client->read_to && (int32_t)(client->read_to - client->offset) > 0)
+            take_request(batch, &(struct read_record){.inode = client->inode,
+                                                      .offset = client->read_to,
+                                                      .fd = fd});
+    }
+    uint64_t excused = MIN(lost_bytes - batch->lost_bytes, batch->value_gaps);
+
+    count_missed(batch, lost_bytes - batch->lost_bytes - excused);
+    batch->value_gaps -= excused;
+    batch->lost_bytes = lost_bytes;
+}
+
 size_t batch_drain(struct batch *batch, size_t budget)
 {
     uint64_t lost_bytes = batch->programs->bss->relay.lost_bytes;
 
     batch->drained = 0;
-    batch->budget = budget;
-    ring_buffer__consume(batch->ring);
+    if (lost_bytes != batch->lost_bytes)
+        account_for_loss(batch, lost_bytes);
+    else
+        consume(batch, budget);
+    /* A gap may have been lost since the count was taken, and then it is still to be excused. */
+    if (batch->programs->bss->relay.lost_bytes == lost_bytes)
+        batch->value_gaps = 0;
     if (batch->held && !batch->drained &&
         clock_ms() - board_ms(batch, batch->held_ns) > UPHEAVAL_WAIT_MS)
         release_held(batch);
-    count_missed(batch, lost_bytes - batch->lost_bytes);
-    batch->lost_bytes = lost_bytes;
     batch->counts.touches = batch->replay.counts;
     return batch->drained;
 }

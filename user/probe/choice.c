@@ -20,7 +20,8 @@ double choice_function_ns(uint64_t traps)
 
 double choice_batch_ns(const struct batch_counts *from, const struct batch_counts *to)
 {
-    return (double)(to->reads - from->reads) * READ_NS + (double)(to->bytes - from->bytes) * BYTE_NS;
+    return (double)(to->reads - from->reads) * READ_NS +
+           (double)(to->bytes - from->bytes) * BYTE_NS;
 }
 
 bool choice_is_busy(uint64_t traps, uint64_t ms)

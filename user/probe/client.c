@@ -1,7 +1,7 @@
 #include "probe/client.h"
 
 #define GUESSES_PER_READ 4
-#define TLS_HANDSHAKE 0x16
+#define TLS_HANDSHAKE    0x16
 
 static void set_adrift(struct client *client)
 {
@@ -37,9 +37,14 @@ static void guess(struct client *client, struct bytes input)
 
 static bool follow(struct client *client, uint32_t gap, struct bytes input)
 {
+    bool in_value = !gap || request_skip(&client->request, gap);
+
+    client->known |= client->state == CLIENT_FOLLOWED && client->request.commands;
     client->guessed_bytes += gap + input.len;
-    if ((!gap || request_skip(&client->request, gap)) && request_feed(&client->request, input))
+    client->value_gaps += in_value ? gap : 0;
+    if (in_value && request_feed(&client->request, input))
         return true;
+    client->missed_bytes++;
     set_adrift(client);
     return false;
 }
@@ -63,7 +68,8 @@ bool client_feed(struct client *client, uint32_t offset, struct bytes input)
 
 void client_ask(struct client *client)
 {
-    bool proves = client->state == CLIENT_GUESSED && client->request.commands > client->guessed_from;
+    bool proves =
+        client->state == CLIENT_GUESSED && client->request.commands > client->guessed_from;
 
     client->asked.open = client->state != CLIENT_FOLLOWED;
     client->asked.offset = client->offset;

@@ -16,7 +16,16 @@ struct commands {
 };
 
 /* The fields of one entry of COMMAND. Redis 6 has the first seven. */
-enum { NAME, ARITY, FLAGS, FIRST_KEY, LAST_KEY, KEY_STEP, KEY_SPECS = 8, SUBCOMMANDS };
+enum {
+    NAME,
+    ARITY,
+    FLAGS,
+    FIRST_KEY,
+    LAST_KEY,
+    KEY_STEP,
+    KEY_SPECS = 8,
+    SUBCOMMANDS
+};
 
 static const struct {
     enum command_role role;
@@ -46,6 +55,8 @@ static const struct {
     {EFFECT_DELETE, "del unlink"},
     {EFFECT_READ | EFFECT_READ_AGAIN, "xread xreadgroup"},
     {EFFECT_READ, "xack xclaim xautoclaim"},
+    {EFFECT_WRITE, "xgroup xgroup|create xgroup|setid xgroup|destroy xgroup|createconsumer "
+                   "xgroup|delconsumer"},
     {EFFECT_READ | EFFECT_UPDATE, "getdel getex"},
     {EFFECT_READ | EFFECT_WRITE | EFFECT_MODIFY, "getset"},
     {EFFECT_READ | EFFECT_MODIFY, "eval evalsha fcall"},
@@ -194,7 +205,8 @@ static void apply_quirks(struct command *command)
 static char *append_lower(char *to, struct bytes text)
 {
     for (size_t i = 0; i < text.len; i++)
-        *to++ = (char)(text.data[i] >= 'A' && text.data[i] <= 'Z' ? text.data[i] + 32 : text.data[i]);
+        *to++ =
+            (char)(text.data[i] >= 'A' && text.data[i] <= 'Z' ? text.data[i] + 32 : text.data[i]);
     return to;
 }
 

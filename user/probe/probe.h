@@ -32,11 +32,11 @@ struct probe_status {
     const char *name; /* of the probe in use */
     /* Null while heat can be trusted; else why not, in words. Nothing is evicted meanwhile. */
     const char *doubt;
-    double seen_share; /* of the server's look-ups, lately */
+    double seen_share;  /* of the server's look-ups, lately */
     const char *reason; /* why it is this probe */
     uint64_t switches;
     double server_cost; /* an estimate of the probe's CPU time in the server, in cores */
-    size_t map_bytes;  /* BPF memory beside the store's */
+    size_t map_bytes;   /* BPF memory beside the store's */
 };
 
 struct probe;
@@ -49,7 +49,8 @@ struct probe *probe_attach(const struct probe_options *options, struct conn *con
                            struct error *error);
 void probe_detach(struct probe *probe);
 
-/* `exact_writes`: the policy must tell a write that changed nothing. May refuse, and may wait. */
+/* `exact_writes`: the policy must tell a write that changed nothing. May refuse, and may wait;
+ * the probe must not be detached meanwhile. */
 int probe_configure(struct probe *probe, enum probe_mode mode, bool exact_writes,
                     struct error *error);
 /* Applies what the server has already done and the table does not yet show. Does not wait. */

@@ -76,9 +76,9 @@ static size_t gather(struct heat *heat, struct session *session, struct intent *
         intents[gathered++] = intent;
         if (!intent->effects)
             break;
-        intent->hash =
-            hash_bytes(hash_begin(board_seed(board), board_label(board, intent->db), intent->length),
-                       name.data, name.len);
+        intent->hash = hash_bytes(
+            hash_begin(board_seed(board), board_label(board, intent->db), intent->length),
+            name.data, name.len);
         heat_prefetch(heat, intent->hash);
     }
     return gathered;

@@ -215,7 +215,8 @@ static bool step_word(struct request *request, struct bytes *input)
     return good;
 }
 
-static bool is_at(const struct request *request, const struct bytes *input, enum request_phase phase)
+static bool is_at(const struct request *request, const struct bytes *input,
+                  enum request_phase phase)
 {
     return input->len && request->phase == phase;
 }

@@ -11,15 +11,15 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/turn.h"
-#include "probe/worker.h"
 #include "probe/choice.h"
+#include "probe/worker.h"
 
-#define STEP_MS        100
-#define METER_MS       200
-#define TRIAL_MS       150
-#define SURVEY_GAP_MS  10
-#define TRIAL_SURVEYS  20
-#define RELAY_WAIT_MS  10
+#define STEP_MS         100
+#define METER_MS        200
+#define TRIAL_MS        150
+#define SURVEY_GAP_MS   10
+#define TRIAL_SURVEYS   20
+#define RELAY_WAIT_MS   10
 #define UNPROFITABLE_MS 5000 /* before the batch probe is given up for its cost */
 
 #define RETRY_TRIAL_MS  1000
@@ -44,7 +44,6 @@ struct steer {
     enum probe_mode mode;
     bool exact_writes;
     uint64_t wishes, granted; /* changes of those two, and how many have been acted on */
-    unsigned waiters;
     bool refused;
     struct error reason;
 
@@ -156,7 +155,8 @@ static bool open_batch(struct steer *steer)
         steer->reason = error;
         return false;
     }
-    for (int i = 0; i < TRIAL_SURVEYS && !steer->worker.stopping && batch_needs_survey(steer->batch); i++) {
+    for (int i = 0;
+         i < TRIAL_SURVEYS && !steer->worker.stopping && batch_needs_survey(steer->batch); i++) {
         pause_ms(SURVEY_GAP_MS);
         batch_survey(steer->batch, &error);
     }
@@ -367,10 +367,8 @@ int steer_configure(struct steer *steer, enum probe_mode mode, bool exact_writes
         return 0;
     set_wish(steer, mode, exact_writes);
 
-    steer->waiters++;
-    for (uint64_t wish = steer->wishes; steer->granted < wish && !steer->worker.stopping;)
+    for (uint64_t wish = steer->wishes; steer->granted < wish;)
         pause_ms(1);
-    steer->waiters--;
     if (!steer->refused)
         return 0;
     *error = steer->reason;
@@ -411,7 +409,5 @@ void steer_stop(struct steer *steer)
     if (!steer)
         return;
     worker_stop(&steer->worker);
-    while (steer->waiters)
-        pause_ms(1);
     free(steer);
 }

@@ -1,0 +1,251 @@
+"""The batch probe gives the function probe's heat, and `auto` uses it only while that holds."""
+import json
+import random
+import socket
+
+import pytest
+import redis
+
+from harness import MB, stays, wait_until
+from harness.server import encode
+
+# Each line runs on keys of its own, in place of A, B and C. Every write changes something.
+SCENARIOS = """
+SET A 1; GET A; INCR A; APPEND A 0; STRLEN A; SETRANGE A 0 7; GETRANGE A 0 1; DECRBY A 2
+GET A; GET A; SET A v EX 900; GETSET A w; SET A x GET; GETEX A EX 800; PERSIST A; EXPIRE A 700
+SET A v NX; SET A w NX; SET A x XX; SET B y XX; SETNX B z; SETNX B z; SETEX C 900 v
+MSET A 1 B 2 C 3; MGET A B C A; TOUCH A B; EXISTS A B; TYPE A; TTL B; PTTL C; OBJECT ENCODING A
+SET A 1; GET A; GET A; DEL A B; SET A 2; SET B 1; GET B; UNLINK B; SET B 2; MEMORY USAGE B
+SET A 1; SET B 2; GET B; RENAME A B; COPY B C; DUMP C
+SETBIT A 7 1; SETBIT B 9 1; BITOP OR C A B; BITCOUNT C; BITPOS A 1; BITFIELD A SET u8 8 5
+HSET A f 1 g 2; HGET A f; HINCRBY A f 1; HGETALL A; HDEL A g; HSCAN A 0; HMGET A f g
+RPUSH A 1 2 3 4 5; LPOP A; LRANGE A 0 -1; LMOVE A B LEFT RIGHT; BLPOP A 0; LSET A 0 9; LPUSHX C 1
+SADD A 1 2 3; SADD B 3 4; SMEMBERS A; SREM A 1; SMOVE A C 2; SISMEMBER B 4; SUNION A B; SCARD C
+ZADD A 1 a 2 b 3 c; ZSCORE A a; ZINCRBY A 1 a; ZPOPMIN A; ZRANGE A 0 -1; ZREM A c
+XADD A 1-1 f v; XADD A 2-1 f v; XRANGE A - +; XLEN A; XDEL A 1-1; XINFO STREAM A
+PFADD A x y; PFADD A z; GEOADD B 13 38 p; GEOPOS B p; GEOSEARCH B FROMMEMBER p BYRADIUS 1 km
+MULTI; SET A 1; GET A; INCR A; EXEC; MULTI; GET A; SET B 1; DISCARD; SET B 2; WATCH A; UNWATCH
+MULTI; SELECT 7; SET A 1; EXEC; GET A; MULTI; SELECT 8; DISCARD; GET A; SELECT 99; GET A; SELECT 0
+SET A 1; GET; GET A B; SET A; PUBLISH A B; ECHO A; PING A; CLIENT SETNAME plain
+""".strip().splitlines()
+
+# Only since Redis 7 does COMMAND say where these keys are.
+SINCE_7 = """
+ZADD A 1 a; ZADD B 2 b; ZUNIONSTORE C 2 A B WEIGHTS 1 2; ZDIFF 2 A B; ZINTERCARD 2 A C LIMIT 1
+SADD A 1 2; SADD B 2; SINTERSTORE C A B; SINTERCARD 2 A B; RPUSH C2 1 2; LMPOP 1 C2 LEFT
+XADD A 1-1 f v; XADD B 1-1 f v; XREAD COUNT 1 STREAMS A B 0 0; XGROUP CREATE A g 0
+SET A abc; SET B abd; LCS A B; GEOADD C 13 38 p; GEORADIUS C 13 38 1 km STORE C2
+""".strip().splitlines()
+
+
+def attach(lab, server, probe, **settings):
+    """With these settings a key's counter is its exact number of accesses."""
+    return lab.attach(server, probe=probe, lfu_log_factor=0, lfu_decay_time=0, **settings)
+
+
+def heat(lab, keyheat):
+    keyheat.run("heatmap", "-o", "heat.jsonl")
+    rows = map(json.loads, (lab.dir / "heat.jsonl").read_text().splitlines())
+    return {(row["db"], row["key"]): (row["freq"], row["reads"], row["writes"],
+                                      row["idle_ms"] is None, row["write_idle_ms"] is None)
+            for row in rows}
+
+
+def exchange(connection, data, piece=lambda: 1 << 20):
+    """Sends `data` in pieces of the given sizes, and waits until all of it has run."""
+    if connection.family == socket.AF_INET:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    data = memoryview(data + encode("ECHO", "the-end"))
+    while data:
+        size = piece()
+        connection.sendall(data[:size])
+        data = data[size:]
+    replies = b""
+    while not replies.endswith(b"the-end\r\n"):
+        received = connection.recv(1 << 16)
+        assert received, replies
+        replies += received
+
+
+def scenario(line, prefix, inline=False):
+    commands = [[prefix + word if word in ("A", "B", "C", "C2") else word for word in text.split()]
+                for text in line.split(";")]
+    return b"".join(" ".join(words).encode() + b"\r\n" if inline else encode(*words)
+                    for words in commands)
+
+
+def seeded_traffic(server, old):
+    """`old` has been in database 3 since before the attach."""
+    rng = random.Random(4)
+    lines = SCENARIOS + (SINCE_7 if server.version >= (7,) else [])
+    plain, resp3 = server.raw(), server.raw()
+    exchange(resp3, encode("HELLO", 3) + encode("SELECT", 5))
+    for number, line in enumerate(lines):
+        exchange(plain, scenario(line, f"{number}:whole:"))
+        exchange(plain, scenario(line, f"{number}:inline:", inline=True))
+        exchange(plain, scenario(line, f"{number}:split:"), lambda: rng.randint(1, 9))
+        exchange(resp3, scenario(line, f"{number}:resp3:"))
+        exchange(old, scenario(line, f"{number}:old:"))
+    for length in (0, 1, 7, 8, 31, 32, 56, 255, 256, 257, 3000, 4096, 4097, 70000):
+        name = rng.randbytes(length)
+        exchange(plain, encode("SET", name, b"v" * 3000, "EX", 900) + encode("MGET", "x", name))
+    exchange(plain, b"".join(encode("SET", f"big:{i}", encode("GET", "big:0") * 700)
+                             for i in range(40)))
+    exchange(plain, encode("SELECT", 9) + scenario("SET A 1; GET A; SWAPDB 9 10; SET A 2; "
+                                                   "SELECT 11; SET B 1; GET B; FLUSHDB; SET B 2",
+                                                   "upheaval:"))
+    plain.close()
+    with server.raw() as successor:
+        exchange(successor, scenario("SET A 1; GET A", "same-descriptor:"))
+
+
+def heat_under(lab, probe, traffic, env=None, **server_options):
+    server = lab.server(**server_options)
+    old = server.raw()
+    exchange(old, encode("SELECT", 3))
+    keyheat = attach(lab, server, probe, env=env)
+    wait_until(lambda: counts_misses_as_missing(server, keyheat), "the first census")
+    traffic(server, old)
+    found, status = heat(lab, keyheat), keyheat.status()
+    assert (status["probe"], status["dropped_events"]) == (probe, 0)
+    return found
+
+
+def counts_misses_as_missing(server, keyheat):
+    """Until keyheat has been through the keys once, a key that it has not met may exist."""
+    name = f"census:{keyheat.status()['observed_accesses']}"
+    server.pipe([("GET", name), ("SET", name, 1)])
+    fresh = keyheat.freq(name) == 5
+    server.call("DEL", name)
+    return fresh
+
+
+def assert_same_heat(lab, traffic, env=None, **server_options):
+    truth = heat_under(lab, "function", traffic, **server_options)
+    found = heat_under(lab, "batch", traffic, env, **server_options)
+    assert found.keys() == truth.keys()
+    assert not {key: (truth[key], found[key]) for key in truth if truth[key] != found[key]}
+    return truth
+
+
+@pytest.mark.matrix
+def test_both_probes_give_the_same_heat(lab):
+    truth = assert_same_heat(lab, seeded_traffic)
+    assert truth[3, "0:old:A"][:3] == (12, 3, 5)
+
+
+def test_the_hook_of_older_kernels_gives_the_same_heat(lab):
+    assert_same_heat(lab, seeded_traffic, {"KEYHEAT_BPF_SYS_EXIT": "1"}, port=0)
+
+
+def test_a_100_mb_value_full_of_commands_is_only_a_value(lab):
+    def traffic(_, connection):
+        value = encode("GET", "bait") * (100 * MB // len(encode("GET", "bait")))
+        exchange(connection, encode("SET", "bait", 1) + encode("SET", "huge", value)
+                 + encode("STRLEN", "huge"))
+
+    assert assert_same_heat(lab, traffic) == {(3, "bait"): (5, 0, 1, False, False),
+                                              (3, "huge"): (6, 1, 1, False, False)}
+
+
+def test_a_value_that_began_before_the_attach_is_not_parsed(lab, server):
+    request = encode("SET", "value", encode("GET", "bait") * 200)
+    half = request.index(encode("GET", "bait"), len(request) // 2)
+    connection = server.raw()
+    exchange(connection, encode("SELECT", 2) + encode("SET", "real", 1))
+    connection.sendall(request[:half])
+    keyheat = attach(lab, server, "batch")
+    server.connect(2).set("bait", 1)
+    exchange(connection, request[half:], lambda: len(encode("GET", "bait")))
+
+    def followed_again():
+        exchange(connection, encode("GET", "real"))
+        return heat(lab, keyheat)[2, "real"][1]
+
+    wait_until(followed_again, "the connection to be followed")
+    assert heat(lab, keyheat)[2, "bait"][1] == 0
+
+
+def test_a_full_ring_is_noticed_and_no_value_is_taken_for_commands(lab, server):
+    keyheat = attach(lab, server, "batch")
+    server.pipe([("SET", "bait", 1), ("SET", "real", 1)])
+    request = encode("MSET", "value", encode("GET", "bait") * (MB // 4))
+    cut = request.index(encode("GET", "bait"), 4 * MB)
+    connection = server.raw()
+    with keyheat.frozen():
+        server.read("k:", 100000)
+        connection.sendall(request[:cut])
+        wait_until(lambda: max(int(c["qbuf"]) for c in server.client.client_list()) > cut - 100,
+                   "the server to read it")
+    keyheat.wait_status(lambda status: status["dropped_events"] > 10000, "the drops")
+    exchange(connection, request[cut:])
+
+    def trusted_again():
+        exchange(connection, encode("GET", "real") * 5000)
+        return keyheat.status()["probe_doubt"] == "none" and heat(lab, keyheat)[0, "real"][1]
+
+    wait_until(trusted_again, "trust to return")
+    assert heat(lab, keyheat)[0, "bait"][1] == 0
+
+
+def test_switching_under_load_counts_every_access_once(lab, server):
+    keyheat = attach(lab, server, "function")
+    server.pipe([("SET", "kept", 1)] + [("GET", "kept")] * 9)
+    before = keyheat.status()["observed_accesses"]
+    load = lab.load(server, clients=4, pipeline=8, rate=20000, seconds=60)
+    for probe in ("batch", "function", "batch"):
+        keyheat.set(probe=probe)
+        assert keyheat.status()["probe"] == probe
+    load.finish()
+    status, stats = keyheat.status(), server.info("stats")
+    assert status["observed_accesses"] - before == status["keyspace_misses"]
+    assert stats["keyspace_misses"] > 1000 and keyheat.freq("kept") == 14
+
+
+def wait_probe(keyheat, probe):
+    return keyheat.wait_status(lambda status: status["probe"] == probe, f"the {probe} probe")
+
+
+@pytest.mark.matrix
+def test_auto_takes_batch_under_load_and_gives_it_up_for_a_script(lab):
+    server = lab.server(io_threads=2)
+    keyheat = attach(lab, server, "auto")
+    server.call("SET", "scripted", 1)
+    assert keyheat.status()["probe"] == "function"
+    lab.load(server, clients=4, pipeline=16, rate=30000, seconds=60)
+    assert wait_probe(keyheat, "batch")["probe_seen_share"] >= 0.99
+
+    def stays_hot():
+        server.call("EVAL", "return redis.call('GET', 'scripted')", 0)
+        return keyheat.freq("scripted") > 10
+
+    wait_until(stays_hot, "the script's key to warm up")
+    assert "scripts" in wait_probe(keyheat, "function")["probe_reason"]
+    stays(lambda: keyheat.status()["probe_switches"] == 2, "auto to stay put", 1)
+
+
+def test_lrm_needs_the_function_probe(lab, server):
+    keyheat = lab.attach(server)
+    lab.load(server, clients=4, pipeline=16, rate=30000, seconds=60)
+    wait_probe(keyheat, "batch")
+    keyheat.set(maxmemory_policy="allkeys-lrm")
+    assert keyheat.status()["probe"] == "function"
+    with pytest.raises(redis.ResponseError, match="changed nothing"):
+        keyheat.set(probe="batch")
+
+
+def test_the_evictors_own_script_does_not_end_batch(lab, server):
+    keyheat = lab.attach(server, maxmemory="4mb", maxmemory_policy="volatile-lru")
+    lab.load(server, clients=2, pipeline=16, rate=20000, seconds=60, writes=1, ttl=900)
+    status = wait_probe(keyheat, "batch")
+    later = keyheat.wait_status(lambda now: now["evicted_keys"] > status["evicted_keys"] + 5000)
+    assert "scripts" not in later["probe_reason"]
+
+
+def test_batch_is_refused_with_the_command_that_it_lacks(lab):
+    server = lab.server(args=["--rename-command", "COMMAND", "hidden"])
+    server.call("ACL", "SETUSER", "default", "-client")
+    keyheat = lab.attach(server)
+    with pytest.raises(redis.ResponseError, match="the batch probe needs"):
+        keyheat.set(probe="batch")
+    assert keyheat.status()["probe"] == "function"
