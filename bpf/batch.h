@@ -58,7 +58,9 @@ SHARED_FN bool send_in(const struct cursor *cursor, __u64 length, const __u64 ro
 /* With the ring's own header, these rooms make records of whole cache lines. */
 CHECKED_ONCE int send_piece(const struct cursor *cursor, __u32 length)
 {
-    if (!cursor)
+    /* The ring's last eighth is kept for short reads, which a huge value must not crowd out. */
+    if (!cursor || (length == PIECE_BYTES &&
+                    bpf_ringbuf_query(&reads, BPF_RB_AVAIL_DATA) > READS_RING_BYTES / 8ULL * 7))
         return false;
     if (length <= 96)
         return send_in(cursor, length, 96);
@@ -188,6 +190,20 @@ CHECKED_ONCE int send_next_command(struct cursor *cursor)
     return at < cursor->left && send_up_to_value(cursor, at);
 }
 
+SHARED_FN void heed_value_end(struct cursor *cursor)
+{
+    __u64 *hint = &relay.value_ends[index_below(cursor->record.fd, VALUE_ENDS)];
+    __u64 end = *(volatile __u64 *)hint;
+    __s32 left = (__s32)((__u32)end - cursor->record.offset);
+
+    if (end >> 32 != cursor->record.inode)
+        return;
+    if (left > 0)
+        cursor->skip = left;
+    else
+        *hint = 0;
+}
+
 SHARED_FN void ring_bell_for_reads(void)
 {
     if ((bell.asleep && relay.batch_counts && (board.tap.changes || board.wake_at)) ||
@@ -218,6 +234,7 @@ CHECKED_ONCE int take_read(__u64 fd, __u32 inode, __u64 address, __u32 length)
         .skip = stream->skip,
     };
 
+    heed_value_end(&cursor);
     for (int value = 0; value < LONG_VALUES_MAX && send_next_command(&cursor); value++)
         continue;
     if (cursor.left) {

@@ -67,6 +67,7 @@ struct name_record {
 
 #define READS_RING_BYTES (2U << 20)
 #define STREAMS_MAX      32768 /* descriptors that the batch probe follows */
+#define VALUE_ENDS       64
 
 /*
  * Which probe's touches count. The daemon says what it wants, and the batch probe makes the change
@@ -76,6 +77,8 @@ struct relay {
     __u32 batch_wanted;
     __u32 batch_counts;
     __u64 lost_bytes; /* of requests that did not fit the ring */
+    /* From the daemon, by descriptor: an inode in the high half, and where its huge value ends. */
+    __u64 value_ends[VALUE_ENDS];
 };
 
 /* What has been read from one of the server's descriptors. */

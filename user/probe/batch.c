@@ -11,6 +11,7 @@
 #define SURVEY_TIMEOUT_MS 1000
 /* How long a flush or a swap may take to follow the request for it. */
 #define UPHEAVAL_WAIT_MS 100
+#define HUGE_VALUE       (64 * 1024)
 #define USUAL_REQUEST    64 /* bytes */
 
 struct batch {
@@ -83,6 +84,16 @@ static void take_upheaval(struct batch *batch, const struct read_record *record)
         apply_intents(batch, batch->held, batch->held_ns);
 }
 
+/* Spares the server the copying of a value that the BPF program could not recognise. */
+static void hint_value_end(struct batch *batch, const struct client *client, uint32_t fd)
+{
+    uint32_t left = client->state == CLIENT_FOLLOWED ? request_skippable(&client->request) : 0;
+
+    if (left > HUGE_VALUE)
+        batch->programs->bss->relay.value_ends[fd % VALUE_ENDS] =
+            (uint64_t)client->inode << 32 | (uint32_t)(client->offset + left);
+}
+
 static void take_request(struct batch *batch, const struct read_record *record)
 {
     /* A long read comes in several records. Any later one shows that nothing was flushed. */
@@ -106,6 +117,7 @@ static void take_request(struct batch *batch, const struct read_record *record)
         release_held(batch);
         apply_intents(batch, client, record->time_ns);
     }
+    hint_value_end(batch, client, record->fd);
     batch->value_gaps += client->value_gaps;
     client->value_gaps = 0;
     batch->counts.opaque += session->opaque;
@@ -152,9 +164,8 @@ static void account_for_loss(struct batch *batch, uint64_t lost_bytes)
         const struct client *client = roster->clients[fd];
 
         if (client && client->read_to && (int32_t)(client->read_to - client->offset) > 0)
-            take_request(batch, &(struct read_record){.inode = client->inode,
-                                                      .offset = client->read_to,
-                                                      .fd = fd});
+            take_request(batch, &(struct read_record){
+                                    .inode = client->inode, .offset = client->read_to, .fd = fd});
     }
     uint64_t excused = MIN(lost_bytes - batch->lost_bytes, batch->value_gaps);
 

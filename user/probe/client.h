@@ -20,12 +20,12 @@ struct client {
     struct request request;
     enum client_state state;
     uint32_t inode, offset;
-    uint32_t read_to; /* for the reader: where the server was known to be */
+    uint32_t read_to;       /* for the reader: where the server was known to be */
     uint64_t guessed_bytes; /* since the guess began */
     uint64_t guessed_from;  /* `request.commands` then */
     bool known;             /* to be a client */
     uint64_t missed_bytes;  /* not believed; the reader clears it */
-    uint64_t value_gaps; /* bytes that were not seen, and not needed; likewise */
+    uint64_t value_gaps;    /* bytes that were not seen, and not needed; likewise */
 
     /* As of when the survey under way was asked for. */
     struct {

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "probe/calibrate.h"
+#include "probe/sleeper.h"
 #include "probe/steer.h"
-#include "probe/worker.h"
 
 /* The timer of the rings: while the daemon waits for changes, while records come, and at rest. */
 #define PROMPT_US  2000
@@ -22,7 +22,7 @@ struct probe {
     struct points points;
     struct audit audit;
     struct steer *steer;
-    struct worker worker;
+    struct sleeper sleeper;
     struct ring_buffer *names, *bell;
     size_t drained, budget; /* bytes of `names` */
     uint64_t woken_at;
@@ -82,7 +82,7 @@ static void run(void *context)
     struct probe *probe = context;
     struct bell *bell = &probe->programs->bss->bell;
 
-    while (!probe->worker.stopping) {
+    while (!probe->sleeper.stopping) {
         __atomic_store_n(&bell->rung, 0, __ATOMIC_SEQ_CST);
 
         size_t drained = drain(probe, DRAIN_STEP);
@@ -93,8 +93,8 @@ static void run(void *context)
         long timeout_us = prompt ? PROMPT_US : drained ? RELAXED_US : RESTING_US;
 
         bell->asleep = !prompt || !drained;
-        if (worker_wait(&probe->worker, ring_buffer__epoll_fd(probe->bell),
-                        drained < DRAIN_STEP ? timeout_us : 0))
+        if (sleeper_wait(&probe->sleeper, ring_buffer__epoll_fd(probe->bell),
+                         drained < DRAIN_STEP ? timeout_us : 0))
             ring_buffer__consume(probe->bell);
     }
 }
@@ -137,7 +137,7 @@ static int start(struct probe *probe, struct conn *conn, struct error *error)
     if ((code = open_rings(probe, error)) < 0)
         return code;
     probe->steer = steer_start(&probe->options, &probe->points, &probe->audit, error);
-    return probe->steer ? worker_start(&probe->worker, "probe", run, probe, error) : -ENOMEM;
+    return probe->steer ? sleeper_start(&probe->sleeper, "probe", run, probe, error) : -ENOMEM;
 }
 
 struct probe *probe_attach(const struct probe_options *options, struct conn *conn, int *code,
@@ -160,7 +160,7 @@ void probe_detach(struct probe *probe)
 {
     if (!probe)
         return;
-    worker_stop(&probe->worker);
+    sleeper_stop(&probe->sleeper);
     steer_stop(probe->steer);
     probe->steer = NULL;
     points_detach(&probe->points, POINTS_ALL);

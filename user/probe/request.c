@@ -237,9 +237,14 @@ bool request_feed(struct request *request, struct bytes input)
     return true;
 }
 
+uint32_t request_skippable(const struct request *request)
+{
+    return request->phase == PHASE_BODY && !request->wanted ? request->body_left : 0;
+}
+
 bool request_skip(struct request *request, uint32_t length)
 {
-    if (request->phase != PHASE_BODY || request->wanted || length > request->body_left)
+    if (length > request_skippable(request))
         return false;
     request->body_left -= length;
     return true;

@@ -31,5 +31,8 @@ bool request_feed(struct request *request, struct bytes input);
 /* Passes over bytes that were not seen, which is possible within a value. */
 bool request_skip(struct request *request, uint32_t length);
 
+/* What is left of the value that is being read, if one is. */
+uint32_t request_skippable(const struct request *request);
+
 /* Frees what is held, and expects a command next. The database stays. */
 void request_reset(struct request *request);

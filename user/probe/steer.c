@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "base/turn.h"
 #include "probe/choice.h"
-#include "probe/worker.h"
+#include "probe/sleeper.h"
 
 #define STEP_MS         100
 #define METER_MS        200
@@ -39,7 +39,7 @@ struct steer {
     const struct board *board;
     struct relay *relay;
     struct batch *batch;
-    struct worker worker;
+    struct sleeper sleeper;
 
     enum probe_mode mode;
     bool exact_writes;
@@ -156,7 +156,7 @@ static bool open_batch(struct steer *steer)
         return false;
     }
     for (int i = 0;
-         i < TRIAL_SURVEYS && !steer->worker.stopping && batch_needs_survey(steer->batch); i++) {
+         i < TRIAL_SURVEYS && !steer->sleeper.stopping && batch_needs_survey(steer->batch); i++) {
         pause_ms(SURVEY_GAP_MS);
         batch_survey(steer->batch, &error);
     }
@@ -308,7 +308,7 @@ static void run(void *context)
 {
     struct steer *steer = context;
 
-    while (!steer->worker.stopping) {
+    while (!steer->sleeper.stopping) {
         uint64_t wishes = steer->wishes;
 
         read_meter(steer);
@@ -319,7 +319,7 @@ static void run(void *context)
         if (needless_points(steer))
             continue;
         steer->granted = wishes;
-        worker_wait(&steer->worker, -1, STEP_MS * 1000L);
+        sleeper_wait(&steer->sleeper, -1, STEP_MS * 1000L);
     }
     *steer->relay = (struct relay){.lost_bytes = steer->relay->lost_bytes};
     close_batch(steer);
@@ -332,7 +332,7 @@ size_t steer_drain(struct steer *steer, size_t budget)
     size_t drained = batch_drain(steer->batch, budget);
 
     if (steer_on_batch(steer) && (batch_fault(steer) || batch_needs_survey(steer->batch)))
-        worker_wake(&steer->worker);
+        sleeper_wake(&steer->sleeper);
     return drained;
 }
 
@@ -348,7 +348,7 @@ static void set_wish(struct steer *steer, enum probe_mode mode, bool exact_write
     if (!steer_on_batch(steer))
         set_reason(steer, "it is exact, and costs little on this traffic");
     steer->wishes++;
-    worker_wake(&steer->worker);
+    sleeper_wake(&steer->sleeper);
 }
 
 int steer_configure(struct steer *steer, enum probe_mode mode, bool exact_writes,
@@ -395,7 +395,7 @@ struct steer *steer_start(const struct probe_options *options, struct points *po
     steer->board = options->store->board;
     steer->relay = &points->programs->bss->relay;
     restart_meter(steer);
-    if (worker_start(&steer->worker, "probe-steer", run, steer, error) < 0) {
+    if (sleeper_start(&steer->sleeper, "probe-steer", run, steer, error) < 0) {
         free(steer);
         return NULL;
     }
@@ -408,6 +408,6 @@ void steer_stop(struct steer *steer)
 {
     if (!steer)
         return;
-    worker_stop(&steer->worker);
+    sleeper_stop(&steer->sleeper);
     free(steer);
 }
