@@ -12,7 +12,7 @@ from harness import MB, Lab, wait_until
 from harness.faults import (SteppedClock, drop_connections, run_long_script, silence_probes,
                             unread_replies)
 
-LIMIT = 24 * MB
+LIMIT = 12 * MB
 TTL = 10 ** 7
 KEPT, BUSY = 5000, 200
 POLICIES = ["volatile-lru", "volatile-lfu", "volatile-heat"]
@@ -165,8 +165,9 @@ def main():
             # Daemons are killed early on only, so that the last one lives long enough to leak.
             kill = elapsed < args.minutes * 12 and soak.random.random() < 0.2
             fault = Soak.kill_daemon if kill else soak.random.choices(FAULTS, WEIGHTS)[0]
-            print(f"{elapsed:6.0f} s  {fault.__name__}", flush=True)
+            print(f"{elapsed:6.0f} s  {fault.__name__:<20}", end="", flush=True)
             soak.round(fault)
+            print("{:,} bytes, {} descriptors".format(*soak.footprints[-1]))
             done[fault.__name__] += 1
         print(f"{sum(done.values())} faults: {dict(done)}")
         print(f"the last daemon evicted {soak.daemon.status()['evicted_keys']} keys; none that had "
