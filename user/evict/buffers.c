@@ -10,7 +10,7 @@
 
 uint64_t buffers_allowance(uint64_t limit)
 {
-    return limit / 25;
+    return limit / 33;
 }
 
 bool buffers_check(struct buffers *buffers, struct conn *conn, const struct server_info *info,
