@@ -1,0 +1,139 @@
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "evict/pace.h"
+
+#define MB (1ULL << 20)
+
+struct run {
+    struct pace pace;
+    struct reading now;
+};
+
+static struct run start(uint64_t used)
+{
+    struct run run = {
+        .now = {.now_us = 1, .limit = 100 * MB, .used = used, .binding = true, .key_bytes = 200},
+    };
+
+    pace_plan(&run.pace, &run.now);
+    return run;
+}
+
+/* Five milliseconds in which clients write `written` bytes and memory grows by `grown`. */
+static struct plan step(struct run *run, uint64_t written, uint64_t grown)
+{
+    run->now.now_us += 5000;
+    run->now.input_bytes += written;
+    run->now.writes += written / 200;
+    run->now.used += grown;
+    return pace_plan(&run->pace, &run->now);
+}
+
+static void at_rest_memory_stays_within_a_few_percent_of_the_limit(void **state)
+{
+    struct run run = start(98 * MB);
+
+    (void)state;
+    assert_int_equal(step(&run, 0, 0).deficit, 0);
+    assert_in_range(step(&run, MB, MB).deficit, MB / 2, MB);
+}
+
+static void no_limit_means_no_deficit(void **state)
+{
+    struct run run = start(500 * MB);
+
+    (void)state;
+    run.now.limit = 0;
+    assert_int_equal(step(&run, MB, MB).deficit, 0);
+}
+
+static void a_flood_gets_room_and_gives_it_back(void **state)
+{
+    struct run run = start(10 * MB);
+    struct plan plan;
+
+    (void)state;
+    for (int i = 0; i < 10; i++)
+        plan = step(&run, MB, MB);
+    assert_in_range(plan.target, 89 * MB, 92 * MB);
+    for (int i = 0; i < 1000; i++)
+        plan = step(&run, 0, 0);
+    assert_in_range(plan.target, 98 * MB, 99 * MB);
+}
+
+static void one_huge_write_is_no_flood(void **state)
+{
+    struct run run = start(10 * MB);
+
+    (void)state;
+    step(&run, 40 * MB, 40 * MB);
+    assert_true(step(&run, 0, 0).target >= 98 * MB);
+}
+
+static void growth_without_writes_is_unexplained_and_no_flood(void **state)
+{
+    struct run run = start(10 * MB);
+
+    (void)state;
+    for (int i = 0; i < 10; i++)
+        assert_true(step(&run, 0, MB).target >= 98 * MB);
+    assert_int_equal((uint64_t)run.pace.unexplained, 10 * MB);
+}
+
+static void transient_memory_is_not_paid_for(void **state)
+{
+    struct run run = start(120 * MB);
+
+    (void)state;
+    run.now.transient = 30 * MB;
+    assert_int_equal(step(&run, 0, 0).deficit, 0);
+}
+
+static void during_lazy_frees_only_growth_is_paid_for(void **state)
+{
+    struct run run = start(120 * MB);
+    uint64_t largest = 0;
+
+    (void)state;
+    run.now.lazy_frees = true;
+    assert_int_equal(step(&run, 0, 0).deficit, 0);
+    assert_int_equal(step(&run, 4000, 4000).deficit, 4000);
+    for (int i = 0; i < 500; i++) {
+        uint64_t deficit = step(&run, 0, 0).deficit;
+
+        largest = deficit > largest ? deficit : largest;
+    }
+    assert_true(largest > 20 * MB); /* patience ends */
+}
+
+static void long_names_make_small_rounds(void **state)
+{
+    struct run run = start(120 * MB);
+
+    (void)state;
+    run.now.name_bytes = 100000;
+    struct plan plan = step(&run, 0, 0);
+    assert_in_range(plan.most_names, 1, 8);
+    assert_in_range(plan.most_keys, 1, 8);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(at_rest_memory_stays_within_a_few_percent_of_the_limit),
+        cmocka_unit_test(no_limit_means_no_deficit),
+        cmocka_unit_test(a_flood_gets_room_and_gives_it_back),
+        cmocka_unit_test(one_huge_write_is_no_flood),
+        cmocka_unit_test(growth_without_writes_is_unexplained_and_no_flood),
+        cmocka_unit_test(transient_memory_is_not_paid_for),
+        cmocka_unit_test(during_lazy_frees_only_growth_is_paid_for),
+        cmocka_unit_test(long_names_make_small_rounds),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
