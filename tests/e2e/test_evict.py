@@ -109,6 +109,7 @@ def test_steady_traffic_stays_just_under_the_limit(lab, server):
     server.fill("old:", 30000, size=400)
     limit = server.memory() + 100000
     daemon = lab.attach(server, maxmemory=limit, maxmemory_policy="allkeys-lru")
+    wait_held(server, limit)
     server.read("old:", 1000)
     load = lab.load(server, writes=1, size=400, rate=3000, requests=6000)
     fills = []
