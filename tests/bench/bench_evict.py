@@ -1,4 +1,5 @@
 """Eviction's quality and speed, beside the server's own. keyheat has the backstop on throughout."""
+import os
 import statistics
 import time
 
@@ -54,7 +55,7 @@ def alone(measure, governed, **settings):
 def paired(measure, rounds=1, **settings):
     """Medians of the figures that `measure(cache)` returns: keyheat's, then the server's."""
     runs = [[alone(measure, governed, **settings) for governed in (True, False)]
-            for _ in range(rounds)]
+            for _ in range(int(os.environ.get("ROUNDS", rounds)))]
     return [{name: statistics.median(run[name] for run in side) for name in side[0]}
             for side in zip(*runs)]
 
