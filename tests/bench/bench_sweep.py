@@ -69,8 +69,10 @@ def measure(fill, **options):
         yield "attach, until every key is tracked", 1000 * (time.monotonic() - start)
 
         lab.load(server, pattern="zipf", keys=keys, requests=50000, pipeline=50).result()
+        client = kh.connect()
+        client.response_callbacks.clear()
         for words in CALLS:
-            yield name_of(words), milliseconds(lambda: kh.call(*words), 5)
+            yield name_of(words), milliseconds(lambda: client.execute_command(*words), 5)
         for words in QUICK:
             yield name_of(words), milliseconds(lambda: kh.run(*words), 3)
         for words in WHOLE:
