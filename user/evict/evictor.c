@@ -27,7 +27,10 @@ static void forget_candidates(struct evictor *evictor)
     pool_clear(&evictor->pool);
     sifter_clear(&evictor->sifter);
     sampler_restart(&evictor->sampler);
-    evictor->search = (struct search){.relax = 1, .pass_began_keys = evictor->reaper.keys};
+    evictor->search =
+        (struct search){.relax = 1,
+                        .allowance = 1.1 * (double)evictor->scene->info->keys + FEW_KEYS,
+                        .pass_began_keys = evictor->reaper.keys};
     evictor->generation = scene_generation(evictor->scene);
 }
 
@@ -234,7 +237,11 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
     double names = MIN(names_to_scan(evictor, batch, now_ms), (double)plan->most_names);
 
     /* A SCAN costs the server a round trip however short it is, so small needs wait. */
-    evictor->scanning = names >= 128 || (names > 0 && evictor->starved);
+    evictor->scanning = evictor->starved ? names > 0 : names >= 128 && search->allowance > 0;
+    if (wanted == 0)
+        search->fruitless_since_ms = search->fruitless_passes = 0;
+    else if (!search->fruitless_since_ms)
+        search->fruitless_since_ms = now_ms;
     evictor->visited_before = evictor->sampler.visited;
     evictor->passes_before = evictor->sampler.passes;
     evictor->keys_before = evictor->reaper.keys;
@@ -261,6 +268,13 @@ static void end_pass(struct evictor *evictor, uint64_t now_ms)
 
     /* Open questions may yet give candidates; if they do, the pool is no longer empty. */
     search->exhausted = barren && isinf(search->admit);
+    /* Candidates that the server will not delete, as when its cluster is down, are none. */
+    if (search->fruitless_since_ms && ++search->fruitless_passes > 2 &&
+        now_ms - search->fruitless_since_ms > 1000) {
+        pool_clear(&evictor->pool);
+        sifter_clear(&evictor->sifter);
+        search->exhausted = true;
+    }
     search->exhausted_until_ms = now_ms + MAX(250, 50 * (now_ms - search->pass_began_ms));
     search->pass_began_keys = evictor->reaper.keys;
     /* With one draw for ever, the survivors of a random policy would be the same keys for ever. */
@@ -283,8 +297,13 @@ void evictor_read(struct evictor *evictor, struct conn *conn)
     double scanned = (double)(evictor->sampler.visited - evictor->visited_before);
     double taken = (double)(evictor->reaper.keys - evictor->keys_before);
 
-    if (taken > 0)
+    if (taken > 0) {
         search->exhausted = false;
+        search->fruitless_since_ms = search->fruitless_passes = 0;
+    }
+    search->allowance =
+        CLAMP(search->allowance - scanned + taken * evictor->effort * (search->sparse ? 16 : 4), 0,
+              1.1 * (double)evictor->scene->info->keys + FEW_KEYS);
     search->credit = CLAMP(search->credit - taken * evictor->effort, 0, 1 << 20);
     search->debt = MAX(0, search->debt + scanned - 4 * evictor->effort * taken);
     if (!evictor->starved)

@@ -35,9 +35,11 @@ struct evictor {
         double relax;        /* widens the gate while too few keys pass it */
         double debt;         /* names scanned in vain */
         double credit;       /* names looked at ahead of need */
+        double allowance;    /* names that may be scanned before they are needed */
         double spared_share; /* of scanned keys, those that a rule protects */
         uint64_t measured_ms, measured_keys, relaxed_ms, rescored_ms;
         uint64_t pass_began_ms, pass_began_keys;
+        uint64_t fruitless_since_ms, fruitless_passes; /* keys are wanted, and none goes */
         uint64_t exhausted_until_ms; /* a whole pass found nothing; the next waits until then */
         bool exhausted;
         const struct rule *usual_rule; /* the protect rule met most often */

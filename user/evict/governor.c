@@ -8,9 +8,6 @@
 #include "base/log.h"
 #include "base/text.h"
 
-/* How often the server is read while clients are active and the limit is near. */
-#define WATCHFUL_US 10000
-
 void governor_init(struct governor *governor, struct scene *scene, const char *state_path)
 {
     *governor = (struct governor){.scene = scene, .state = "", .logged_state = ""};
@@ -29,7 +26,8 @@ void governor_begin(struct governor *governor)
     evictor_reset(&governor->evictor);
     governor->pace = (struct pace){0};
     governor->buffers = (struct buffers){0};
-    governor->pretended_bytes = governor->announce_checked_ms = 0;
+    governor->tuning = (struct tuning){0};
+    governor->pretended_bytes = 0;
 }
 
 void governor_set_state(struct governor *governor, const char *state, const char *format, ...)
@@ -158,7 +156,8 @@ static void make_plan(struct governor *governor, struct conn *conn)
         governor->plan.deficit = 0; /* until it is known what grew */
         governor->plan.wait_us = 1000;
     }
-    if (lookups != governor->lookups_before && reading.used > reading.limit / 2)
+    if ((lookups != governor->lookups_before || reading.writes != before.last.writes) &&
+        reading.used > reading.limit / 2)
         governor->plan.wait_us = MIN(governor->plan.wait_us, WATCHFUL_US);
     governor->lookups_before = lookups;
 }
@@ -240,8 +239,10 @@ static void judge_state(struct governor *governor)
                            evictor_exhausted_by(evictor)->label);
     else
         governor_set_state(governor, "blocked", "%s",
-                           scene->info->keys ? "no key has a TTL, and the policy takes no others"
-                                             : "the server has no keys left to evict");
+                           !scene->info->keys ? "the server has no keys left to evict"
+                           : settings->policy->scope == SCOPE_VOLATILE
+                               ? "no key with a TTL is left, and the policy takes no others"
+                               : "the server lets no key be deleted; is its cluster down?");
 }
 
 /* The server's count of changes includes our deletes, and starts again after each save. */
@@ -311,30 +312,14 @@ void governor_survey(struct governor *governor, struct conn *conn)
         act_on_info(governor, conn);
 }
 
-/* UNLINK is announced as `del`, so keyheat announces `evicted` where the server would have. */
-static void check_announcements(struct governor *governor, struct conn *conn)
-{
-    if (clock_ms() - governor->announce_checked_ms < 200)
-        return;
-    const redisReply *reply = conn_call(conn, "CONFIG GET notify-keyspace-events");
-    const char *flags = reply && reply->type == REDIS_REPLY_ARRAY && reply->elements == 2
-                            ? reply->element[1]->str
-                            : "";
-
-    governor->scene->announce_keyspace = strpbrk(flags, "eA") && strchr(flags, 'K');
-    governor->scene->announce_keyevent = strpbrk(flags, "eA") && strchr(flags, 'E');
-    governor->announce_checked_ms = clock_ms();
-}
-
 bool governor_step(struct governor *governor, struct conn *conn)
 {
     struct scene *scene = governor->scene;
     struct evictor *evictor = &governor->evictor;
     bool had_deficit = governor->plan.deficit && !scene_forbids(scene);
 
-    if (!scene_forbids(scene) &&
-        (governor->plan.deficit || rules_have(scene->settings->rules, RULE_QUOTA)))
-        check_announcements(governor, conn);
+    if (settings_govern(scene->settings))
+        tuning_follow(&governor->tuning, scene, conn, had_deficit ? 200 : 1000);
     bool busy = !scene_forbids(scene) && !evictor->reaper.unable &&
                 evictor_queue(evictor, conn, &governor->plan);
 

@@ -4,11 +4,13 @@
 #include "evict/backstop.h"
 #include "evict/buffers.h"
 #include "evict/evictor.h"
+#include "evict/tuning.h"
 
 struct governor {
     struct scene *scene;
     struct backstop backstop;
     struct buffers buffers;
+    struct tuning tuning;
     struct evictor evictor;
     struct pace pace;
     struct plan plan;
@@ -24,7 +26,7 @@ struct governor {
     uint64_t trouble_until_ms;
 
     uint64_t settings_version;
-    uint64_t lookups_before, announce_checked_ms;
+    uint64_t lookups_before;
     uint64_t client_writes, changes_before, own_deletes_before, server_freed;
     uint64_t pretended_bytes, reaped_before, server_evicted_before;
 };

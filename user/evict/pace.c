@@ -42,6 +42,7 @@ static void measure_rate(struct pace *pace, const struct reading *now)
 
     pace->rate = MAX(pace->rate * exp2(-elapsed / RATE_HALF_LIFE_US), MIN(rate, pace->last_rate));
     pace->last_rate = rate;
+    pace->write_rate = (double)LESS(now->writes, pace->window.writes) * 1e6 / elapsed;
     pace->window = *now;
 }
 
@@ -78,7 +79,8 @@ struct plan pace_plan(struct pace *pace, const struct reading *reading)
         reading->refuses
             ? MIN(0.035 * space + 0.15 * pace->rate, 0.5 * space)
             : MIN(CLAMP(128e3, 0.015 * space, 0.03 * space) + 0.04 * pace->rate, 0.25 * space);
-    double step = MIN(0.005 * space, GENTLE_KEYS * reading->key_bytes);
+    double step =
+        MIN(0.005 * space, MAX(GENTLE_KEYS * reading->key_bytes, pace->rate * WATCHFUL_US / 1e6));
     double target = (double)reading->limit - room;
     struct plan plan = {.target = (uint64_t)target, .wait_us = 100000};
 
@@ -108,7 +110,8 @@ struct plan pace_plan(struct pace *pace, const struct reading *reading)
     double slack = MAX(target - used, 0) + room / 8;
     if (pace->rate > 0)
         plan.wait_us = (uint64_t)CLAMP(slack / pace->rate * 1e6, 500, 100000);
-    /* The next writes may be much larger than the last. */
-    plan.wait_writes = (uint64_t)MAX(1, slack / MAX(4 * reading->key_bytes, 4096));
+    /* The next writes may be much larger than the last, but a steady stream is no news. */
+    double usual = pace->write_rate * (double)MIN(plan.wait_us, WATCHFUL_US) / 1e6;
+    plan.wait_writes = (uint64_t)(1 + 2 * usual + slack / MAX(4 * reading->key_bytes, 4096));
     return plan;
 }

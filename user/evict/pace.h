@@ -13,6 +13,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* How often the server is read while clients are active and the limit is near. */
+#define WATCHFUL_US 10000
+
 struct reading {
     uint64_t now_us;
     uint64_t limit, used;
@@ -41,7 +44,8 @@ struct plan {
 struct pace {
     struct reading last, window;
     double last_rate, rate; /* bytes/s: in the last window, and the recent peak */
-    double unexplained;     /* growth that writes cannot account for; the caller may reset it */
+    double write_rate;
+    double unexplained; /* growth that writes cannot account for; the caller may reset it */
     bool evicting;
     uint64_t lazy_since_us, lazy_level;
 };
