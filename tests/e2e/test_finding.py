@@ -3,13 +3,14 @@ import json
 import os
 import shutil
 import socket
+import subprocess
 import sys
 
 import pytest
 
 from harness import KEYHEAT, free_port, stays, wait_until
 from harness.proofs import prove_observes, refusal, wait_attached
-from harness.sandbox import AS_NOBODY, Pod, child_of, copy_server, shell, with_options
+from harness.sandbox import AS_NOBODY, UNSHARE, Pod, child_of, copy_server, shell, with_options
 
 NO_BTF = ["unshare", "--mount", *shell('mount -t tmpfs none /sys/kernel/btf; exec "$0" "$@"')]
 
@@ -151,3 +152,29 @@ def test_servers_that_share_a_port_are_never_taken_for_each_other(lab):
         server.start()
     for server, daemon in zip(servers, daemons):
         wait_attached(daemon, server.pid)
+
+
+def test_a_container_is_followed_into_its_new_namespaces_by_its_id(lab):
+    """A file stands in for /proc/PID/cgroup, in the daemon's own view only."""
+    cgroup = lab.dir / "cgroup"
+    cgroup.write_text(f"0::/system.slice/docker-{'5e' * 32}.scope\n")
+    server = lab.server(port=0, wrapper=[
+        *UNSHARE, *shell('ip link set lo up; exec "$0" "$@" --port 6379')])
+    pid = child_of(server)
+    daemon = lab.attach(server, target=["--pid", pid], wrapper=[
+        "unshare", "--mount", *shell(f'mount --bind {cgroup} /proc/{pid}/cgroup; exec "$0" "$@"')])
+    server.kill()
+    daemon.wait_state("disconnected")
+    pid = child_of(server.start())
+    stays(lambda: daemon.status()["state"] == "disconnected", seconds=0.3)
+    subprocess.run(["nsenter", "--target", str(daemon.pid), "--mount",
+                    "mount", "--bind", cgroup, f"/proc/{pid}/cgroup"], check=True)
+    wait_attached(daemon, pid)
+
+
+def test_a_server_that_moves_to_another_port_is_followed(lab, server):
+    daemon = lab.attach(server)
+    server.port = free_port()
+    server.call("CONFIG", "SET", "port", server.port)
+    server.call("CLIENT", "KILL", "TYPE", "normal")
+    daemon.wait_status(lambda status: status["server_port"] == server.port)

@@ -9,7 +9,8 @@ from harness.proofs import prove_observes, wait_attached
 pytestmark = pytest.mark.matrix
 
 LIMIT = 6 * MB
-QUICK_SYNC = {"repl_diskless_sync_delay": 0}
+# The backlog counts against the limit, and Valkey's default is larger than LIMIT.
+QUICK_SYNC = {"repl_diskless_sync_delay": 0, "repl_backlog_size": "1mb"}
 
 
 def wait_synced(primary, replica):
@@ -30,7 +31,8 @@ def test_a_replica_is_observed_then_governed_once_promoted_until_demoted(lab):
     primary = lab.server(**QUICK_SYNC)
     primary.fill("k:", 9000, size=1000)
     # Writable, so that only keyheat itself stands between it and a delete.
-    replica = lab.server(replicaof=("127.0.0.1", primary.port), replica_read_only=False)
+    replica = lab.server(replicaof=("127.0.0.1", primary.port), replica_read_only=False,
+                         **QUICK_SYNC)
     wait_synced(primary, replica)
     daemon = lab.attach(replica, maxmemory=LIMIT, maxmemory_policy="allkeys-lru",
                         maxmemory_samples=10)

@@ -98,19 +98,29 @@ bool process_shares(pid_t one, pid_t other, const char *entry)
            a.st_ino == b.st_ino;
 }
 
-void process_each(bool (*visit)(pid_t pid, void *context), void *context)
+void process_each(pid_t after, void (*visit)(pid_t pid, void *context), void *context)
 {
     DIR *all = opendir("/proc");
 
     if (!all)
         return;
+    seekdir(all, after); /* a process's place in the directory is a little above its pid */
     for (const struct dirent *entry; (entry = readdir(all));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
 
-        if (pid > 0 && !visit(pid, context))
-            break;
+        if (pid > after)
+            visit(pid, context);
     }
     closedir(all);
+}
+
+pid_t process_latest(void)
+{
+    char text[128];
+
+    process_text(getpid(), "../loadavg", text, sizeof(text));
+    const char *last = strrchr(text, ' ');
+    return last ? (pid_t)strtol(last, NULL, 10) : 0;
 }
 
 static int new_socket(int family)

@@ -24,8 +24,10 @@ FILE *process_fopen(pid_t pid, const char *entry);
 void process_text(pid_t pid, const char *entry, char *text, size_t size);
 /* Whether `entry`, such as "exe" or "ns/net", is the same file for both. */
 bool process_shares(pid_t one, pid_t other, const char *entry);
-/* Calls `visit` for each process until it returns false. */
-void process_each(bool (*visit)(pid_t pid, void *context), void *context);
+/* Calls `visit` for each process with a pid above `after`. */
+void process_each(pid_t after, void (*visit)(pid_t pid, void *context), void *context);
+/* The pid that was given out last. Later ones are higher, until they wrap. */
+pid_t process_latest(void);
 
 /* These return a descriptor, or a negative errno. */
 

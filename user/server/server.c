@@ -4,12 +4,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/turn.h"
 #include "server/inspect.h"
 #include "server/process.h"
 #include "server/stream.h"
 
 #define LISTED_MAX 8
+#define SWEEP_MS   500
 
 struct search {
     const struct target *target;
@@ -72,11 +74,10 @@ static void consider(struct search *search, pid_t pid)
     }
 }
 
-static bool visit_any(pid_t pid, void *context)
+static void visit_any(pid_t pid, void *context)
 {
     if (has_server_name(pid, NULL))
         consider(context, pid);
-    return true;
 }
 
 static int take_only(const struct search *search, struct server *server, struct error *error)
@@ -92,7 +93,7 @@ static int find_only(const struct target *target, struct server *server, struct 
 {
     struct search search = {.target = target};
 
-    process_each(visit_any, &search);
+    process_each(0, visit_any, &search);
     /* One that we may not inspect could be the one that is meant. */
     if (search.code == -EACCES || search.code == -EPERM)
         return fail(error, -search.code, "%s", search.refusal.text);
@@ -102,7 +103,7 @@ static int find_only(const struct target *target, struct server *server, struct 
     return take_only(&search, server, error);
 }
 
-static bool visit_owner(pid_t pid, void *context)
+static void visit_owner(pid_t pid, void *context)
 {
     struct search *search = context;
     struct listeners owned = listeners_owned(&search->sockets, pid);
@@ -110,12 +111,12 @@ static bool visit_owner(pid_t pid, void *context)
     if (owned.count)
         consider(search, pid);
     listeners_free(&owned);
-    return true;
 }
 
-static bool visit_named_owner(pid_t pid, void *context)
+static void visit_named_owner(pid_t pid, void *context)
 {
-    return !has_server_name(pid, NULL) || visit_owner(pid, context);
+    if (has_server_name(pid, NULL))
+        visit_owner(pid, context);
 }
 
 /* A container's server with that port is named but never taken: ours may just be down. */
@@ -123,7 +124,7 @@ static int explain_unused_port(const struct target *target, struct error *error)
 {
     struct search search = {.target = target};
 
-    process_each(visit_any, &search);
+    process_each(0, visit_any, &search);
     if (search.count)
         return fail(error, ENOENT, "nothing listens on port %d here; use --pid for %s",
                     target->port, search.list.text);
@@ -142,9 +143,9 @@ static int find_by_port(const struct target *target, struct server *server, stru
             sockets->items[count++] = sockets->items[i];
     sockets->count = count;
     if (count)
-        process_each(visit_named_owner, &search);
+        process_each(0, visit_named_owner, &search);
     if (count && !search.count && !search.code)
-        process_each(visit_owner, &search);
+        process_each(0, visit_owner, &search);
     listeners_free(sockets);
 
     if (search.count)
@@ -211,7 +212,7 @@ static bool serves_same_place(const struct server *next, const struct server *fo
             strcmp(next->host, former->host) == 0);
 }
 
-static bool visit_successor(pid_t pid, void *context)
+static void visit_successor(pid_t pid, void *context)
 {
     struct search *search = context;
     struct server next;
@@ -220,10 +221,21 @@ static bool visit_successor(pid_t pid, void *context)
         inspect_process(search->target, pid, &next, &search->refusal) == 0 &&
         serves_same_place(&next, search->former))
         note_server(search, &next);
-    return true;
 }
 
-static int find_successor(const struct server *former, struct server *next, struct error *error)
+/* Most calls look only at processes that started since the sweep before last. */
+static pid_t plan_sweep(struct server *server)
+{
+    if (clock_ms() - server->swept_ms < SWEEP_MS)
+        return server->swept_pids[0];
+    server->swept_ms = clock_ms();
+    server->swept_pids[0] = server->swept_pids[1];
+    server->swept_pids[1] = process_latest();
+    return 0;
+}
+
+static int find_successor(const struct server *former, pid_t after, struct server *next,
+                          struct error *error)
 {
     struct search search = {.target = former->target, .former = former};
 
@@ -231,7 +243,7 @@ static int find_successor(const struct server *former, struct server *next, stru
         return inspect_process(former->target, former->pid, next, error);
     if (former->target->socket)
         return find_by_socket(former->target, next, error);
-    process_each(visit_successor, &search);
+    process_each(after, visit_successor, &search);
     if (search.count == 0)
         return fail(error, ESRCH, "the server has ended, and none has taken its place yet");
     return take_only(&search, next, error);
@@ -239,10 +251,11 @@ static int find_successor(const struct server *former, struct server *next, stru
 
 int server_find_again(struct server *server, struct error *error)
 {
+    pid_t after = plan_sweep(server);
     struct server former = *server;
     struct server next;
     bool had_turn = turn_pause();
-    int result = find_successor(&former, &next, error);
+    int result = find_successor(&former, after, &next, error);
 
     turn_resume(had_turn);
     if (result)

@@ -31,12 +31,15 @@ struct server {
     char id[96];
     /* keyheat's own look-ups, which the server counts as its hits and misses. */
     uint64_t own_hits, own_misses;
+    /* server_find_again()'s: when it last looked at all processes, and the last two latest pids. */
+    uint64_t swept_ms;
+    pid_t swept_pids[2];
 };
 
 int server_find(const struct target *target, struct server *server, struct error *error);
 /*
  * Finds the process that now serves where `server` did, which may be the same one. The id stays,
- * and for a new process the own look-ups start at 0. A failure changes nothing. Waits.
+ * and for a new process the own look-ups start at 0. Waits, but is cheap enough to poll.
  */
 int server_find_again(struct server *server, struct error *error);
 bool server_is_running(const struct server *server);
