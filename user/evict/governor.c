@@ -318,8 +318,6 @@ bool governor_step(struct governor *governor, struct conn *conn)
     struct evictor *evictor = &governor->evictor;
     bool had_deficit = governor->plan.deficit && !scene_forbids(scene);
 
-    if (settings_govern(scene->settings))
-        tuning_follow(&governor->tuning, scene, conn, had_deficit ? 200 : 1000);
     bool busy = !scene_forbids(scene) && !evictor->reaper.unable &&
                 evictor_queue(evictor, conn, &governor->plan);
 
@@ -330,6 +328,8 @@ bool governor_step(struct governor *governor, struct conn *conn)
     reaper_finish(&evictor->reaper, conn);
     if (!conn_failure(conn))
         act_on_info(governor, conn);
+    if (settings_govern(scene->settings))
+        tuning_follow(&governor->tuning, scene, conn, governor->plan.deficit ? 200 : 1000);
     if (conn_failure(conn) || scene_forbids(scene))
         return false;
     /* A deficit that has just appeared is taken on at once; one that nothing helped is not. */
