@@ -6,6 +6,7 @@
 #define BYTE_NS 0.1
 
 #define BUSY_SHARE      0.005 /* of a core */
+#define BULK_TRAPS      2000
 #define CLEARLY_CHEAPER 2
 #define SEEN_SHARE_MIN  0.99
 
@@ -27,6 +28,11 @@ double choice_batch_ns(const struct batch_counts *from, const struct batch_count
 bool choice_is_busy(uint64_t traps, uint64_t ms)
 {
     return choice_function_ns(traps) > BUSY_SHARE * 1e6 * (double)ms;
+}
+
+bool choice_is_bulk_delete(struct replay_counts counts)
+{
+    return counts.traps >= BULK_TRAPS && counts.accesses < counts.traps / 4;
 }
 
 const char *choice_blindness(const struct batch_counts *from, const struct batch_counts *to)

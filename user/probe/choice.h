@@ -10,6 +10,9 @@ double choice_batch_ns(const struct batch_counts *from, const struct batch_count
 /* Whether the function probe costs enough to be worth replacing. */
 bool choice_is_busy(uint64_t traps, uint64_t ms);
 
+/* Whether the traps are nearly all for deletes, as in a large eviction, which cannot wait long. */
+bool choice_is_bulk_delete(struct replay_counts counts);
+
 /* Null if the batch probe has missed nothing between two counts; else what, in words. */
 const char *choice_blindness(const struct batch_counts *from, const struct batch_counts *to);
 /* Null if it should take over after a trial, in which the function probe saw `truth`. */

@@ -1,17 +1,20 @@
 #include "probe/probe.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "probe/calibrate.h"
 #include "probe/sleeper.h"
 #include "probe/steer.h"
 
 /* The timer of the rings: while the daemon waits for changes, while records come, and at rest. */
-#define PROMPT_US  2000
-#define RELAXED_US 20000
-#define RESTING_US 100000
+#define PROMPT_US    2000
+#define RELAXED_US   20000
+#define RESTING_US   100000
+#define DROPS_LOG_MS 60000
 /* Bytes taken from a ring in one turn. */
 #define DRAIN_STEP (128UL * 1024)
 
@@ -26,6 +29,7 @@ struct probe {
     struct ring_buffer *names, *bell;
     size_t drained, budget; /* bytes of `names` */
     uint64_t woken_at;
+    uint64_t drops_logged, drops_logged_ms;
 };
 
 static int take_name(void *context, void *data, size_t size)
@@ -149,6 +153,7 @@ struct probe *probe_attach(const struct probe_options *options, struct conn *con
     probe->programs = store_programs(options->store);
     probe->board = options->store->board;
     probe->board->clock_offset_ms = clock_offset_ms();
+    probe->drops_logged = probe->board->dropped;
     *code = start(probe, conn, error);
     if (*code == 0)
         return probe;
@@ -175,6 +180,17 @@ int probe_configure(struct probe *probe, enum probe_mode mode, bool exact_writes
     return steer_configure(probe->steer, mode, exact_writes, error);
 }
 
+static void log_drops(struct probe *probe, uint64_t now_ms)
+{
+    uint64_t dropped = probe->board->dropped;
+
+    if (dropped == probe->drops_logged || now_ms - probe->drops_logged_ms < DROPS_LOG_MS)
+        return;
+    log_line("the probe lost about %" PRIu64 " events", dropped - probe->drops_logged);
+    probe->drops_logged = dropped;
+    probe->drops_logged_ms = now_ms;
+}
+
 void probe_audit(struct probe *probe, const struct server_info *info)
 {
     if (steer_on_batch(probe->steer))
@@ -193,6 +209,7 @@ void probe_audit(struct probe *probe, const struct server_info *info)
     };
 
     audit_add(&probe->audit, &sample);
+    log_drops(probe, sample.now_ms);
 }
 
 struct probe_status probe_status(const struct probe *probe)

@@ -17,6 +17,7 @@
 #define STEP_MS         100
 #define METER_MS        200
 #define TRIAL_MS        150
+#define BULK_TRIAL_MS   30
 #define SURVEY_GAP_MS   10
 #define TRIAL_SURVEYS   20
 #define RELAY_WAIT_MS   10
@@ -48,7 +49,7 @@ struct steer {
     struct error reason;
 
     struct meter meter;
-    bool busy;
+    bool busy, deleting;
     double server_cost;
     uint64_t profitable_ms;
     struct batch_counts vouched; /* the batch probe had missed nothing up to these counts */
@@ -100,15 +101,22 @@ static void restart_meter(struct steer *steer)
         steer->meter.batch = *batch_counts(steer->batch);
 }
 
+static bool meter_shows_bulk_delete(const struct steer *steer)
+{
+    return !steer->batch &&
+           choice_is_bulk_delete(counted_since(steer->board, steer->meter.function));
+}
+
 static void read_meter(struct steer *steer)
 {
     uint64_t now_ms = clock_ms(), ms = now_ms - steer->meter.at_ms;
-    uint64_t traps = counted_since(steer->board, steer->meter.function).traps;
-    double ns = choice_function_ns(traps);
+    struct replay_counts counts = counted_since(steer->board, steer->meter.function);
+    double ns = choice_function_ns(counts.traps);
 
-    if (ms < METER_MS)
+    if (ms < METER_MS && !(ms && meter_shows_bulk_delete(steer)))
         return;
-    steer->busy = choice_is_busy(traps, ms);
+    steer->busy = choice_is_busy(counts.traps, ms);
+    steer->deleting = choice_is_bulk_delete(counts);
     if (steer->batch) {
         double batch_ns = choice_batch_ns(&steer->meter.batch, batch_counts(steer->batch));
         bool harmless = !steer->busy && !batch_taxes_others(steer->options->store) &&
@@ -170,7 +178,12 @@ static const char *run_trial(struct steer *steer)
 
     pause_ms(1);
     struct replay_counts start = board_counts(steer->board);
-    pause_ms(TRIAL_MS);
+
+    pause_ms(BULK_TRIAL_MS);
+    steer->deleting = choice_is_bulk_delete(counted_since(steer->board, start));
+    if (!steer->deleting)
+        pause_ms(TRIAL_MS - BULK_TRIAL_MS);
+
     struct replay_counts truth = counted_since(steer->board, start);
     struct batch_counts to = drained_counts(steer->batch);
 
@@ -300,8 +313,11 @@ static void step_on_batch(struct steer *steer)
         batch_survey(steer->batch, &error);
         pause_ms(SURVEY_GAP_MS);
     }
-    if (!reason && needless)
-        points_detach(steer->points, needless & -needless);
+    if (!reason && needless) {
+        unsigned dearest = steer->deleting ? needless & 1U << POINT_CHANGE : 0;
+
+        points_detach(steer->points, dearest ? dearest : needless & -needless);
+    }
 }
 
 static void run(void *context)
@@ -327,8 +343,11 @@ static void run(void *context)
 
 size_t steer_drain(struct steer *steer, size_t budget)
 {
-    if (!steer->batch)
+    if (!steer->batch) {
+        if (!steer->deleting && meter_shows_bulk_delete(steer))
+            sleeper_wake(&steer->sleeper);
         return 0;
+    }
     size_t drained = batch_drain(steer->batch, budget);
 
     if (steer_on_batch(steer) && (batch_fault(steer) || batch_needs_survey(steer->batch)))

@@ -1,0 +1,305 @@
+"""
+What observing costs the server: its CPU time for each operation, on one Redis 8.8 with a million
+keys, a limit and a policy. The ways of observing take turns in each round, and a figure is the
+median over the rounds of its ratio to the bare server in that round.
+"""
+import os
+import statistics
+import subprocess
+import time
+from contextlib import contextmanager
+
+from harness import MB, Lab, Report, find_build, wait_until
+from harness.process import BUILD
+
+KEYS = 1000000
+ROUNDS = int(os.environ.get("ROUNDS", 5))
+POLICY = os.environ.get("POLICY", "allkeys-lru")
+SECONDS = 0.4
+SETTINGS = {"maxmemory": "4gb", "maxmemory_policy": "allkeys-lru"}
+PIPELINED = {"clients": 50, "pipeline": 16, "keys": KEYS}
+LARGE = {**PIPELINED, "prefix": "large:", "keys": 5000, "size": 16384}
+
+
+def start_server(lab, **options):
+    return lab.server(build="8.8" if find_build("8.8") else None, **options)
+
+
+def fill(lab, server, keys, **options):
+    lab.load(server, writes=1, pattern="sequence", requests=keys, pipeline=200, **options).result()
+
+
+def wait_tracked(server, keyheat, timeout=60):
+    keys = server.client.dbsize()
+    return keyheat.wait_status(lambda status: status["tracked_keys"] >= 0.97 * keys,
+                               "the keys to be tracked", timeout)
+
+
+def wait_quiet(server):
+    """Until keyheat has finished its first pass over the keys."""
+    def quiet():
+        before = server.cpu()
+        time.sleep(0.1)
+        return server.cpu() - before < 0.003
+
+    wait_until(quiet, "the server to be idle", 120)
+
+
+@contextmanager
+def bare(lab, server):
+    yield None
+
+
+@contextmanager
+def hotkeys(lab, server):
+    server.call("HOTKEYS", "START", "METRICS", 2, "CPU", "NET")
+    yield None
+    server.call("HOTKEYS", "STOP")
+    server.call("HOTKEYS", "RESET")
+
+
+@contextmanager
+def monitor(lab, server):
+    reader = lab.spawn("sh", "-c", f"exec redis-cli -p {server.port} monitor >/dev/null")
+    wait_until(lambda: any("O" in client["flags"] for client in server.client.client_list()))
+    yield None
+    reader.kill()
+
+
+@contextmanager
+def empty_uprobe(lab, server):
+    holder = lab.spawn(BUILD / "empty_uprobe", server.pid)
+    holder.wait_log("attached")
+    yield None
+    holder.kill()
+
+
+def under_keyheat(probe, env=None):
+    @contextmanager
+    def attached(lab, server):
+        keyheat = lab.attach(server, env=env, probe=probe,
+                             **{**SETTINGS, "maxmemory_policy": POLICY})
+        wait_tracked(server, keyheat)
+        wait_quiet(server)
+        if probe == "auto":
+            load = lab.load(server, **PIPELINED)
+            keyheat.wait_status(lambda status: status["probe"] == "batch", "the batch probe")
+            time.sleep(0.4)
+            load.finish()
+        yield keyheat
+        keyheat.detach()
+
+    return attached
+
+
+def measure(lab, server, keyheat, options):
+    def counts():
+        return (server.cpu(), keyheat.cpu(), keyheat.status()["observed_accesses"]) if keyheat \
+            else (server.cpu(), 0, 0)
+
+    before = counts()
+    result = lab.load(server, seconds=SECONDS, **options).result()
+    cpu, own_cpu, seen = (now - then for now, then in zip(counts(), before))
+    operations = result["requests"] / options.get("mget", 1)
+    return {"ns": 1e9 * cpu / operations, "own_ns": 1e9 * own_cpu / operations,
+            "seen": 100 * seen / result["requests"], "per_s": operations / result["seconds"],
+            "p99": result["p99_us"]}
+
+
+def compare(observers, loads):
+    """For each load and observer, the medians; `added` is in percent of the bare server's CPU."""
+    runs = {(load, name): [] for load in loads for name in observers}
+    with Lab() as lab:
+        server = start_server(lab, **SETTINGS)
+        fill(lab, server, KEYS)
+        fill(lab, server, LARGE["keys"], prefix=LARGE["prefix"], size=LARGE["size"])
+        for _ in range(ROUNDS):
+            for name, observer in observers.items():
+                with observer(lab, server) as keyheat:
+                    for load, options in loads.items():
+                        run = measure(lab, server, keyheat, options)
+                        runs[load, name].append(run)
+                        run["added"] = 100 * (run["ns"] / runs[load, "bare"][-1]["ns"] - 1)
+    return {load: {name: {figure: statistics.median(run[figure] for run in runs[load, name])
+                          for figure in runs[load, name][0]}
+                   for name in observers} for load in loads}
+
+
+def print_table(report, load, rows):
+    report.note(f"{load:<24}{'server ns':>10}{'added':>8}{'daemon ns':>11}{'ops/s':>11}{'p99 us':>8}")
+    for name, row in rows.items():
+        report.note(f"  {name:<22}{row['ns']:>10.0f}{row['added']:>+7.1f}%{row['own_ns']:>11.0f}"
+                    f"{row['per_s']:>11,.0f}{row['p99']:>8.0f}")
+
+
+def beside_peers(report, loads, limit):
+    """`limit` gives the most that keyheat may add, from what HOTKEYS adds."""
+    observers = {"bare": bare, "keyheat": under_keyheat("auto"), "HOTKEYS": hotkeys,
+                 "MONITOR": monitor}
+    if not find_build("8.8"):
+        report.note("HOTKEYS needs Redis 8.8, which `make test-matrix` installs")
+        del observers["HOTKEYS"]
+    for load, rows in compare(observers, loads).items():
+        peer = rows.get("HOTKEYS", {}).get("added")
+        print_table(report, load, rows)
+        report.figure("server CPU added", rows["keyheat"]["added"], "%", peer,
+                      at_most=None if peer is None else limit(peer))
+        report.figure("accesses seen", rows["keyheat"]["seen"], "%", at_least=99)
+
+
+def get(report):
+    """GET at pipeline 16"""
+    beside_peers(report, {"GET, pipeline 16": PIPELINED}, lambda peer: peer / 2)
+
+
+def unpipelined(report):
+    """GET without pipelining"""
+    beside_peers(report, {"GET": {**PIPELINED, "pipeline": 1}}, lambda peer: 5)
+
+
+def set_and_mget(report):
+    """SET at pipeline 16, and MGET of 100"""
+    beside_peers(report, {"SET, pipeline 16": {**PIPELINED, "writes": 1},
+                          "MGET of 100": {**PIPELINED, "pipeline": 1, "mget": 100}},
+                 lambda peer: peer)
+
+
+def large(report):
+    """16 kB values"""
+    beside_peers(report, {"GET 16 kB, pipeline 16": LARGE,
+                          "SET 16 kB, pipeline 16": {**LARGE, "writes": 1}}, lambda peer: peer)
+
+
+def function(report):
+    """The function probe beside a uprobe that does nothing"""
+    observers = {"bare": bare, "empty uprobe": empty_uprobe, "function": under_keyheat("function")}
+    for load, rows in compare(observers, {"GET, pipeline 16": PIPELINED}).items():
+        print_table(report, load, rows)
+        report.figure("cost of a hit, in empty uprobes",
+                      rows["function"]["added"] / rows["empty uprobe"]["added"], at_most=1.2)
+
+
+def hooks(report):
+    """The batch probe's two hooks, and the least that a uprobe for each read would cost"""
+    observers = {"bare": bare, "socket tracepoint": under_keyheat("batch"),
+                 "system-call tracepoint": under_keyheat("batch", {"KEYHEAT_BPF_SYS_EXIT": "1"}),
+                 "empty uprobe": empty_uprobe}
+    for load, rows in compare(observers, {"GET": {**PIPELINED, "pipeline": 1}}).items():
+        print_table(report, load, rows)
+
+
+def evicting(report):
+    """Steady eviction at 20% misses: GET, and SET on a miss, at pipeline 16"""
+    traffic = {**PIPELINED, "look_aside": True, "keys": 500000}
+    with Lab() as lab:
+        ours, theirs = servers = [start_server(lab, **SETTINGS) for _ in range(2)]
+        for server in servers:
+            fill(lab, server, 400000)
+        limit = theirs.memory()
+        theirs.call("CONFIG", "SET", "maxmemory", limit)
+        keyheat = lab.attach(ours, maxmemory=limit, maxmemory_policy=POLICY)
+        wait_tracked(ours, keyheat)
+        runs = {ours: [], theirs: []}
+        for seed in range(2 * ROUNDS + 3):
+            for server, daemon in ((ours, keyheat), (theirs, None)):
+                before = server.cpu(), daemon.cpu() if daemon else 0
+                result = lab.load(server, seconds=2 * SECONDS, seed=seed + 1, **traffic).result()
+                runs[server].append({
+                    "ns": 1e9 * (server.cpu() - before[0]) / result["reads"],
+                    "own_ns": 1e9 * (daemon.cpu() - before[1]) / result["reads"] if daemon else 0,
+                    "misses": 100 * result["miss_ratio"], "per_s": result["per_s"],
+                    "p99": result["p99_us"]})
+        status = keyheat.status()
+    for name, figure, unit in (("server CPU for a GET", "ns", " ns"), ("misses", "misses", "%"),
+                               ("daemon CPU for a GET", "own_ns", " ns"),
+                               ("throughput", "per_s", "/s"), ("p99", "p99", " us")):
+        mine, peer = (statistics.median(run[figure] for run in runs[server][3:])
+                      for server in servers)
+        report.figure(name, mine, unit, peer)
+    ratios = [mine["ns"] / peer["ns"] for mine, peer in zip(runs[ours], runs[theirs])]
+    report.figure("server CPU, in that of its own eviction", statistics.median(ratios[3:]),
+                  at_most=1.15)
+    report.figure(f"evicted by keyheat, on the {status['probe']} probe", 100 * status["evicted_keys"]
+                  / (status["evicted_keys"] + status["server_evicted_keys"]), "%")
+
+
+def system_call_seconds():
+    """Of another process, which does nothing but short reads and writes."""
+    start = time.perf_counter()
+    subprocess.run(["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=300000", "status=none"],
+                   check=True)
+    return time.perf_counter() - start
+
+
+def idle(report):
+    """A governed server with no traffic"""
+    with Lab() as lab:
+        server = start_server(lab, **SETTINGS)
+        fill(lab, server, KEYS)
+        for probe in ("function", "batch"):
+            keyheat = lab.attach(server, probe=probe, **SETTINGS)
+            wait_tracked(server, keyheat)
+            wait_quiet(server)
+            before = keyheat.cpu()
+            time.sleep(3)
+            report.figure(f"daemon's share of a core, {probe} probe",
+                          100 * (keyheat.cpu() - before) / 3, "%", at_most=0.5)
+            keyheat.detach()
+        server = start_server(lab)
+        for name, env, limit in (("socket", {}, 2), ("system-call", {"KEYHEAT_BPF_SYS_EXIT": "1"},
+                                                     None)):
+            ratios = []
+            for _ in range(ROUNDS):
+                without = min(system_call_seconds() for _ in range(3))
+                keyheat = lab.attach(server, probe="batch", env=env)
+                ratios.append(min(system_call_seconds() for _ in range(3)) / without)
+                keyheat.detach()
+            report.figure(f"others' system calls slowed by the {name} hook",
+                          100 * (statistics.median(ratios) - 1), "%", at_most=limit)
+
+
+def report_memory(report, keys):
+    with Lab() as lab:
+        server = start_server(lab, **SETTINGS)
+        keyheat = lab.attach(server, **SETTINGS)
+        fill(lab, server, keys, name_bytes=60, size=1)
+        wait_tracked(server, keyheat, 300)
+        wait_quiet(server)
+        status = keyheat.status()
+    report.figure(f"keyheat_memory, on the {status['probe']} probe", status["keyheat_memory"] / MB,
+                  " MiB")
+    report.figure("bytes a key beyond 24 MB", (status["keyheat_memory"] - 24 * MB) / keys,
+                  at_most=32)
+    report.figure("keys tracked", 100 * status["tracked_keys"] / keys, "%", at_least=97)
+
+
+def memory_1m(report):
+    """The daemon's memory at a million keys with 60-byte names"""
+    report_memory(report, KEYS)
+
+
+def memory_10m(report):
+    """The same at ten million"""
+    report_memory(report, 10 * KEYS)
+
+
+def reaction(report):
+    """How soon auto is back on the function probe after a script"""
+    delays = []
+    with Lab() as lab:
+        server = start_server(lab)
+        lab.load(server, rate=100000, **PIPELINED)
+        for round_number in range(ROUNDS):
+            keyheat = lab.attach(server)
+            keyheat.wait_status(lambda status: status["probe"] == "batch", "the batch probe")
+            time.sleep(0.15 * round_number)
+            start = time.monotonic()
+            server.call("EVAL", "return redis.call('GET', 'undeclared')", 0)
+            wait_until(lambda: "now on the function" in keyheat.log(), "the return", interval=0.001)
+            delays.append(1000 * (time.monotonic() - start))
+            keyheat.detach()
+    report.figure("longest", max(delays), " ms", at_most=200)
+
+
+Report.main(get, unpipelined, set_and_mget, large, function, hooks, evicting, idle, memory_1m,
+            memory_10m, reaction)

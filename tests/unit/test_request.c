@@ -1,0 +1,205 @@
+/* The batch probe's parser: from a client's bytes to the keys that they touch. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#include "base/util.h"
+#include "probe/roster.h"
+#include "sample_commands.h"
+
+#define FD       8
+#define GET_BAIT "*2\r\n$3\r\nGET\r\n$4\r\nbait\r\n"
+#define GET_REAL "*2\r\n$3\r\nGET\r\n$4\r\nreal\r\n"
+
+static struct commands *commands;
+
+static struct roster new_roster(void)
+{
+    return (struct roster){.commands = commands, .databases = 16};
+}
+
+/* Commands in the inline form, separated by semicolons, as RESP. */
+static sds encode(const char *text)
+{
+    sds resp = sdsempty();
+
+    while (*text) {
+        sds line = sdsnewlen(text, strcspn(text, ";"));
+        int count;
+        sds *words = sdssplitargs(line, &count);
+
+        resp = sdscatprintf(resp, "*%d\r\n", count);
+        for (int i = 0; i < count; i++)
+            resp = sdscatprintf(resp, "$%zu\r\n%s\r\n", sdslen(words[i]), words[i]);
+        text += sdslen(line) + (text[sdslen(line)] == ';');
+        sdsfreesplitres(words, count);
+        sdsfree(line);
+    }
+    return resp;
+}
+
+/* Returns whether the commands were opaque. */
+static bool expect_in_pieces(const char *input, size_t piece, const char *expected)
+{
+    struct request request = {.session = {.commands = commands, .databases = 16}};
+    size_t length = strlen(input);
+    sds found = sdsempty();
+
+    for (size_t at = 0; at < length; at += piece) {
+        assert_true(request_feed(&request, (struct bytes){input + at, MIN(piece, length - at)}));
+        found = append_intents(found, &request.session);
+    }
+    assert_string_equal(found, expected);
+    sdsfree(found);
+    request_reset(&request);
+    return request.session.opaque;
+}
+
+static void keys_are_found_however_commands_are_cut(void **state)
+{
+    static const struct {
+        const char *commands, *intents;
+        bool opaque;
+    } cases[] = {
+        {"get a; GET ''; MGET a b", "r0:a r0: r0:a r0:b ", false},
+        {"SET a nx; SET a v NX; SET a v xx GET", "wcu0:a wc0:a rwu0:a ", false},
+        {"MSET a 1 b 2; DEL a b; BLPOP a b 0", "wcu0:a wcu0:b d0:a d0:b wu0:a wu0:b ", false},
+        {"XREAD COUNT 1 streams a b 0 0", "rr0:a rr0:b ", false},
+        {"ZUNIONSTORE d 2 a b WEIGHTS 1 2; ZUNIONSTORE d -1 a", "wcu0:d r0:a r0:b wcu0:d ", false},
+        {"OBJECT FREQ a; OBJECT HELP; AUTH user secret; GET; GET a b", "p0:a ", false},
+        {"SELECT 3; GET a; SELECT 16; SELECT x; GET a; RESET; GET a", "r3:a r3:a r0:a ", false},
+        {"MULTI; SELECT 2; GET a; DISCARD; GET b; MULTI; GET c; EXEC", "r0:b r0:c ", false},
+        {"MULTI; GET a", "", false},
+        {"GET a; FLUSHALL; GET b", "r0:a 0: r0:b ", false},
+        {"EVAL \"--keyheat\\nreturn\" 1 a b", "p0:a ", false},
+        {"EVAL return 1 a b", "rcu0:a ", true},
+        {"SORT a", "", true},
+        {"RENAMED a", "", true},
+    };
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        sds resp = encode(cases[i].commands);
+
+        for (size_t piece = 1; piece <= sdslen(resp); piece++)
+            assert_int_equal(expect_in_pieces(resp, piece, cases[i].intents), cases[i].opaque);
+        sdsfree(resp);
+    }
+    for (size_t piece = 1; piece < 30; piece++)
+        expect_in_pieces("\r\nget \"a b\"\n*0\r\n*-1\r\n  SET c 1\r\n", piece, "r0:a b wcu0:c ");
+}
+
+static void a_long_name_keeps_its_hash(void **state)
+{
+    static char name[3 * HASH_SPAN];
+
+    (void)state;
+    for (size_t i = 0; i < sizeof(name); i++)
+        name[i] = (char)hash_mix(i, 1);
+    for (uint32_t length = HASH_SPAN - 300; length < sizeof(name); length += 301) {
+        struct request request = {.session = {.commands = commands}};
+        sds resp = sdscatprintf(sdsempty(), "*2\r\n$3\r\nGET\r\n$%u\r\n", length);
+
+        resp = sdscat(sdscatlen(resp, name, length), "\r\n");
+        for (size_t at = 0; at < sdslen(resp); at += 1000)
+            request_feed(&request, (struct bytes){resp + at, MIN(1000, sdslen(resp) - at)});
+
+        struct bytes kept = intent_name(session_intent(&request.session, &request.session.taken));
+        assert_int_equal(hash_bytes(hash_begin(1, 2, length), kept.data, kept.len),
+                         hash_key(1, 2, name, length));
+        request_reset(&request);
+        sdsfree(resp);
+    }
+}
+
+static void an_endless_command_holds_bounded_memory(void **state)
+{
+    struct request request = {.session = {.commands = commands}};
+
+    (void)state;
+    assert_true(request_feed(&request, bytes_of("*2000000000\r\n$3\r\nDEL\r\n")));
+    for (int i = 0; i < 50000; i++) {
+        assert_true(request_feed(&request, bytes_of("$3\r\nkey\r\n")));
+        request.session.taken = request.session.settled;
+        session_tidy(&request.session);
+    }
+    assert_in_range(request.session.room, 1, 256 * 1024);
+    request_reset(&request);
+}
+
+/* Feeds `text` after a gap, and expects these intents to be believed. */
+static void expect_believed(struct client *client, uint32_t gap, const char *text,
+                            const char *expected)
+{
+    bool believed = client_feed(client, client->offset + gap, bytes_of(text));
+    sds found = append_intents(sdsempty(), &client->request.session);
+
+    assert_string_equal(believed ? found : "", expected);
+    sdsfree(found);
+}
+
+static void survey(struct roster *roster, const char *client_list)
+{
+    roster_ask(roster);
+    roster_answer(roster, bytes_of(client_list));
+}
+
+static void a_gap_within_a_value_loses_nothing(void **state)
+{
+    struct roster roster = new_roster();
+    struct client *client = roster_client(&roster, FD, 1);
+
+    (void)state;
+    expect_believed(client, 0, "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$5000\r\n", "");
+    expect_believed(client, 5000, "\r\n" GET_REAL, "wcu0:k r0:real ");
+    assert_int_equal(client->missed_bytes, 0);
+    roster_free(&roster);
+}
+
+static void after_any_other_gap_only_the_server_can_vouch(void **state)
+{
+    struct roster roster = new_roster();
+    struct client *client = roster_client(&roster, FD, 1);
+
+    (void)state;
+    expect_believed(client, 100, GET_BAIT GET_BAIT, "");
+    survey(&roster, "id=1 fd=8 name= flags=N db=4 qbuf=9000 argv-mem=4\n");
+    expect_believed(client, 0, GET_BAIT "\r\n" GET_REAL, "");
+    survey(&roster, "id=1 fd=8 name= flags=N db=4 qbuf=10 argv-mem=0\n");
+    expect_believed(client, 0, GET_REAL, "r4:real ");
+    assert_true(client->known && client->missed_bytes);
+    roster_free(&roster);
+}
+
+static void a_socket_that_is_no_client_is_ignored_until_it_is_replaced(void **state)
+{
+    struct roster roster = new_roster();
+
+    (void)state;
+    expect_believed(roster_client(&roster, FD, 1), 0, "+OK\r\n", "");
+    survey(&roster, "id=1 fd=9 name= flags=N db=0 qbuf=0 argv-mem=0\n");
+    expect_believed(roster_client(&roster, FD, 1), 0, GET_BAIT, "");
+    assert_int_equal(roster_client(&roster, FD, 1)->missed_bytes, 0);
+    expect_believed(roster_client(&roster, FD, 2), 0, GET_REAL, "r0:real ");
+    roster_free(&roster);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(keys_are_found_however_commands_are_cut),
+        cmocka_unit_test(a_long_name_keeps_its_hash),
+        cmocka_unit_test(an_endless_command_holds_bounded_memory),
+        cmocka_unit_test(a_gap_within_a_value_loses_nothing),
+        cmocka_unit_test(after_any_other_gap_only_the_server_can_vouch),
+        cmocka_unit_test(a_socket_that_is_no_client_is_ignored_until_it_is_replaced),
+    };
+
+    commands = sample_commands();
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    commands_free(commands);
+    return failed;
+}
