@@ -262,6 +262,7 @@ static void act_on_info(struct governor *governor, struct conn *conn)
     struct scene *scene = governor->scene;
     struct settings *settings = scene->settings;
 
+    scene->info->own_deletes = scene->evicted_keys;
     if (*scene->probe)
         probe_audit(*scene->probe, scene->info);
     if (backstop_follow(&governor->backstop, scene->info, settings))

@@ -195,7 +195,7 @@ static size_t keys_per_command(const struct reaper *reaper)
 {
     const struct scene *scene = reaper->scene;
     bool each_matters = scene->settings->eviction_log || scene->announce_keyspace ||
-                        scene->announce_keyevent || reaper->order.quota;
+                        scene->announce_keyevent || (reaper->order.quota && reaper->order.careful);
 
     if (scene->info->cluster || reaper->method == BY_EXPIRY)
         return 1;
