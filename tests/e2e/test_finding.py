@@ -173,7 +173,7 @@ def test_a_container_is_followed_into_its_new_namespaces_by_its_id(lab):
 
 
 def test_a_server_that_moves_to_another_port_is_followed(lab, server):
-    daemon = lab.attach(server)
+    daemon = lab.attach(server, target=["--pid", server.pid])
     server.port = free_port()
     server.call("CONFIG", "SET", "port", server.port)
     server.call("CLIENT", "KILL", "TYPE", "normal")

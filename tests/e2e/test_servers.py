@@ -209,7 +209,7 @@ def test_config_disabled(lab):
     with pytest.raises(redis.ResponseError, match="CONFIG"):
         daemon.set(maxmemory="64mb", maxmemory_policy="noeviction")
     prove_governs(server, daemon)
-    assert "no backstop" in daemon.log()
+    daemon.wait_status(lambda status: "no backstop" in status["state_reason"])
     daemon.detach()
 
 
