@@ -242,6 +242,15 @@ def test_the_evictors_own_script_does_not_end_batch(lab, server):
     assert "scripts" not in later["probe_reason"]
 
 
+def test_the_evictors_own_deletes_raise_no_doubt(lab, server):
+    keyheat = lab.attach(server, probe="batch")
+    server.fill("k:", 10000, ttl=900)
+    stays(lambda: keyheat.status()["probe_doubt"] == "none", "trust", 0.4)
+    keyheat.set(maxmemory=server.memory() - MB, maxmemory_policy="volatile-lru")
+    keyheat.wait_status(lambda status: status["evicted_keys"] > 2000, "evictions")
+    stays(lambda: keyheat.status()["probe_doubt"] == "none", "trust", 0.4)
+
+
 def test_batch_is_refused_with_the_command_that_it_lacks(lab):
     server = lab.server(args=["--rename-command", "COMMAND", "hidden"])
     server.call("ACL", "SETUSER", "default", "-client")

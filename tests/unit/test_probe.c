@@ -4,7 +4,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <cmocka.h>
 #include <elf.h>
 #include <errno.h>
 #include <stdio.h>
@@ -15,10 +14,21 @@
 #include "probe/choice.h"
 #include "probe/symbols.h"
 
+/* Last, since it defines a macro named fail(). */
+#include <cmocka.h>
+
 struct world {
     struct audit audit;
     struct audit_sample now;
 };
+
+static struct world new_world(void)
+{
+    struct world world = {0};
+
+    audit_begin(&world.audit, &world.now);
+    return world;
+}
 
 /* 100 ms in which the server makes `lookups` and the probe sees `seen` of them. */
 static enum audit_verdict pass(struct world *world, uint64_t lookups, uint64_t seen)
@@ -33,7 +43,7 @@ static enum audit_verdict pass(struct world *world, uint64_t lookups, uint64_t s
 
 static void bursts_and_late_replies_raise_no_doubt(void **state)
 {
-    struct world world = {0};
+    struct world world = new_world();
     uint64_t ahead = 0; /* look-ups between the INFO and the reading of the probe's count */
 
     (void)state;
@@ -50,7 +60,7 @@ static void bursts_and_late_replies_raise_no_doubt(void **state)
 
 static void silence_is_doubted_until_fresh_heat_outweighs_it(void **state)
 {
-    struct world world = {0};
+    struct world world = new_world();
 
     (void)state;
     for (int i = 0; i < 30; i++)
@@ -65,9 +75,18 @@ static void silence_is_doubted_until_fresh_heat_outweighs_it(void **state)
     assert_int_equal(world.audit.doubt, AUDIT_SOUND);
 }
 
+static void a_loss_just_after_the_attach_is_doubted(void **state)
+{
+    struct world world = new_world();
+
+    (void)state;
+    pass(&world, 0, 0);
+    assert_int_equal(pass(&world, 1000, 0), AUDIT_MISSES_LOOKUPS);
+}
+
 static void a_probe_that_misses_a_fifth_is_doubted(void **state)
 {
-    struct world world = {0};
+    struct world world = new_world();
 
     (void)state;
     for (int i = 0; i < 15; i++)
@@ -77,12 +96,12 @@ static void a_probe_that_misses_a_fifth_is_doubted(void **state)
 
 static void unannounced_changes_are_doubted_but_a_flush_is_not(void **state)
 {
-    struct world world = {0};
+    struct world world = new_world();
 
     (void)state;
     for (int i = 0; i < 60; i++) {
         world.now.server_changes += i == 10 ? 100000 : 0;
-        world.now.upheavals += i == 10;
+        world.now.excuses += i == 10;
         assert_int_equal(pass(&world, 0, 0), AUDIT_SOUND);
     }
     world.now.server_changes += 1000;
@@ -91,7 +110,7 @@ static void unannounced_changes_are_doubted_but_a_flush_is_not(void **state)
 
 static void only_a_real_share_of_drops_is_doubted(void **state)
 {
-    struct world world = {0};
+    struct world world = new_world();
 
     (void)state;
     for (int i = 0; i < 30; i++) {
@@ -105,7 +124,7 @@ static void only_a_real_share_of_drops_is_doubted(void **state)
 static void batch_must_see_the_same_for_clearly_less(void **state)
 {
     const struct batch_counts none = {0};
-    const struct batch_counts good = {.touches = {1000, 1000}, .reads = 1000, .bytes = 40000};
+    const struct batch_counts good = {.touches = {1000, 1000, 0}, .reads = 1000, .bytes = 40000};
     const struct replay_counts truth = {1000, 1000, 1000};
     struct batch_counts bad[] = {good, good, good, good, good};
 
@@ -169,6 +188,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(bursts_and_late_replies_raise_no_doubt),
         cmocka_unit_test(silence_is_doubted_until_fresh_heat_outweighs_it),
+        cmocka_unit_test(a_loss_just_after_the_attach_is_doubted),
         cmocka_unit_test(a_probe_that_misses_a_fifth_is_doubted),
         cmocka_unit_test(unannounced_changes_are_doubted_but_a_flush_is_not),
         cmocka_unit_test(only_a_real_share_of_drops_is_doubted),

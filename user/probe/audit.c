@@ -34,7 +34,7 @@ static struct finding examine_span(struct audit *audit, size_t age)
     int64_t unseen = (int64_t)(counted - (now->lookups - before->lookups) -
                                (now->server_expired - then->server_expired));
     uint64_t dropped = now->dropped - then->dropped;
-    const struct audit_sample *oldest = &audit->history[audit->count - 1];
+    const struct audit_sample *oldest = &audit->history[audit->count - 1 - LAG];
 
     if (counted)
         audit->unseen_share = unseen > 0 ? (double)unseen / (double)counted : 0;
@@ -57,7 +57,7 @@ static struct finding examine_changes(const struct audit *audit, size_t age)
     int64_t writes = (int64_t)(accesses - (now->lookups - before->lookups));
 
     if (counted > UNANNOUNCED_CHANGES && now->changes == before->changes &&
-        now->upheavals == before->upheavals && (!accesses || writes > UNANNOUNCED_CHANGES))
+        now->excuses == before->excuses && (!accesses || writes > UNANNOUNCED_CHANGES))
         return (struct finding){AUDIT_MISSES_CHANGES, counted};
     return (struct finding){AUDIT_SOUND, 0};
 }
@@ -92,23 +92,28 @@ static void update_doubt(struct audit *audit, struct finding finding)
     }
 }
 
-enum audit_verdict audit_add(struct audit *audit, const struct audit_sample *sample)
+void audit_begin(struct audit *audit, const struct audit_sample *sample)
+{
+    *audit = (struct audit){.count = LAG};
+    for (size_t age = 0; age < LAG; age++)
+        audit->history[age] = *sample;
+}
+
+void audit_add(struct audit *audit, const struct audit_sample *sample)
 {
     const struct audit_sample *last = &audit->history[0];
 
-    if (audit->count && sample->now_ms - last->now_ms < SAMPLE_MS)
-        return AUDIT_SOUND;
-    /* CONFIG RESETSTAT */
+    if (audit->count > LAG && sample->now_ms - last->now_ms < SAMPLE_MS)
+        return;
+    /* After CONFIG RESETSTAT, only the probe's own counts are of use, as the older ones. */
     if (sample->server_lookups < last->server_lookups ||
         sample->server_expired < last->server_expired)
-        audit->count = 0;
+        audit->count = LAG;
     memmove(audit->history + 1, audit->history, sizeof(audit->history) - sizeof(*sample));
     audit->history[0] = *sample;
     audit->count = MIN(audit->count + 1, AUDIT_HISTORY);
 
-    struct finding finding = examine(audit);
-    update_doubt(audit, finding);
-    return finding.verdict;
+    update_doubt(audit, examine(audit));
 }
 
 const char *audit_words(enum audit_verdict verdict)

@@ -18,7 +18,8 @@ struct audit_sample {
     uint64_t server_lookups, server_changes;
     uint64_t server_expired; /* Redis 6 counts a miss on an expired key without looking it up */
     uint64_t lookups, changes, dropped;
-    uint64_t accesses, upheavals;
+    uint64_t accesses;
+    uint64_t excuses; /* grows whenever the server may count changes that the probe does not */
 };
 
 enum audit_verdict {
@@ -28,7 +29,6 @@ enum audit_verdict {
     AUDIT_DROPS,
 };
 
-/* Starts as zeros. */
 struct audit {
     struct audit_sample history[AUDIT_HISTORY]; /* newest first */
     size_t count;
@@ -38,6 +38,7 @@ struct audit {
     uint64_t trust_at_accesses;
 };
 
-/* What this sample shows. */
-enum audit_verdict audit_add(struct audit *audit, const struct audit_sample *sample);
+/* With the probe's counts from before the first INFO. */
+void audit_begin(struct audit *audit, const struct audit_sample *sample);
+void audit_add(struct audit *audit, const struct audit_sample *sample);
 const char *audit_words(enum audit_verdict verdict);

@@ -28,7 +28,7 @@ struct probe {
     struct sleeper sleeper;
     struct ring_buffer *names, *bell;
     size_t drained, budget; /* bytes of `names` */
-    uint64_t woken_at;
+    uint64_t woken_at, batch_audits;
     uint64_t drops_logged, drops_logged_ms;
 };
 
@@ -114,6 +114,19 @@ static int open_rings(struct probe *probe, struct error *error)
     return 0;
 }
 
+/* The batch probe cannot count changes as the server does; it accounts for every byte instead. */
+static struct audit_sample own_counts(const struct probe *probe)
+{
+    return (struct audit_sample){
+        .now_ms = clock_ms(),
+        .lookups = probe->board->lookups,
+        .changes = probe->board->modifications,
+        .dropped = probe->board->dropped,
+        .accesses = probe->board->accesses,
+        .excuses = probe->board->upheavals + probe->batch_audits,
+    };
+}
+
 static int check_server(struct conn *conn, struct server_info *info, struct error *error)
 {
     info_queue(conn, NULL);
@@ -153,7 +166,11 @@ struct probe *probe_attach(const struct probe_options *options, struct conn *con
     probe->programs = store_programs(options->store);
     probe->board = options->store->board;
     probe->board->clock_offset_ms = clock_offset_ms();
-    probe->drops_logged = probe->board->dropped;
+
+    struct audit_sample counts = own_counts(probe);
+
+    audit_begin(&probe->audit, &counts);
+    probe->drops_logged = counts.dropped;
     *code = start(probe, conn, error);
     if (*code == 0)
         return probe;
@@ -193,21 +210,15 @@ static void log_drops(struct probe *probe, uint64_t now_ms)
 
 void probe_audit(struct probe *probe, const struct server_info *info)
 {
-    if (steer_on_batch(probe->steer))
+    if (steer_on_batch(probe->steer)) {
         probe_drain(probe);
+        probe->batch_audits++;
+    }
+    struct audit_sample sample = own_counts(probe);
 
-    struct audit_sample sample = {
-        .now_ms = clock_ms(),
-        .server_lookups = info->lookups,
-        .server_changes = info->changes,
-        .server_expired = info->expired_keys,
-        .lookups = probe->board->lookups,
-        .changes = probe->board->modifications,
-        .dropped = probe->board->dropped,
-        .accesses = probe->board->accesses,
-        .upheavals = probe->board->upheavals,
-    };
-
+    sample.server_lookups = info->lookups;
+    sample.server_changes = info->changes;
+    sample.server_expired = info->expired_keys;
     audit_add(&probe->audit, &sample);
     log_drops(probe, sample.now_ms);
 }
