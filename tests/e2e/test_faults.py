@@ -156,6 +156,7 @@ def test_heat_and_candidates_follow_swapdb(lab, server):
         server.fill("k", 6000, size=400, db=db)
     server.read("k", 6000, db=1)
     shrink(daemon, server, 0.02)
+    wait_quiet(server, 0.1)  # a batch already sent cannot be called back
     server.client.swapdb(0, 1)
     shrink(daemon, server, 0.15)
     assert count(server, "k", db=0) == 6000 and count(server, "k", db=1) < 4500

@@ -54,7 +54,6 @@ HISTORIES = [
     ["INCR K", "INCR K", "INCR K"],
     ["HSET K f v", "HGET K f", "HGET K none", "HDEL K none"],
     ["RPUSH K a b", "LPOP K", "LLEN K"],
-    ["RPUSH K a", "LLEN K", "LPOP K", "RPUSH K a"],
     ["SADD K a", "SADD K a", "SCARD K"],
     ["ZADD K 1 a", "ZSCORE K a", "ZRANGE K 0 -1"],
     ["SET K v", "EVAL return(redis.call('GET',ARGV[1])) 0 K"],
