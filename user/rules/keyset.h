@@ -23,8 +23,8 @@ struct member {
 struct keyset {
     struct member **members;
     size_t count;
-    size_t memory;   /* roughly what the members cost, in bytes */
-    uint32_t *index; /* positions in `members`, plus one */
+    size_t memory; /* roughly what the members cost, in bytes */
+    struct keyset_cell *index;
     size_t index_size;
 };
 
@@ -34,8 +34,13 @@ static inline struct key_id member_id(const struct member *member)
 }
 
 struct member *keyset_find(const struct keyset *set, uint64_t hash);
+void keyset_prefetch(const struct keyset *set, uint64_t hash);
 /* The key's member, which is made if need be and stays where it is until it is removed. */
 struct member *keyset_add(struct keyset *set, struct key_id key);
+/* Takes a member of a set that is about to disown it. It is freed if its key is here already. */
+void keyset_adopt(struct keyset *set, struct member *member);
+/* Empties a set whose members have all been adopted, and keeps its room for as many again. */
+void keyset_disown(struct keyset *set);
 /* The last member takes the number of the one removed. */
 void keyset_remove(struct keyset *set, uint64_t hash);
 /* Frees everything; the set can be used again. */

@@ -13,8 +13,10 @@
 #include "hash.h"
 
 #define PROOFS         2
-#define CHECK_LASTS_MS 10000
+#define CHECK_LASTS_MS 20000
+#define DOUBT_LASTS_MS 1000
 /* Shares of the quota. */
+#define CHECKED_ABOVE  0.75
 #define RELEASED_BELOW 0.90
 #define AIM            0.99
 #define MOST_HEADROOM  0.05
@@ -37,12 +39,6 @@ void tenant_trim_roster(struct tenant *tenant, size_t most, uint64_t random)
     }
 }
 
-void tenant_enrol(struct tenant *tenant, struct key_id key, uint64_t random)
-{
-    keyset_add(&tenant->roster, key);
-    tenant_trim_roster(tenant, 4, random);
-}
-
 void tenant_forget(struct tenant *tenant, uint64_t hash)
 {
     ledger_forget(&tenant->ledger, hash);
@@ -59,9 +55,16 @@ bool tenant_is_held(const struct tenant *tenant)
     return tenant->over >= PROOFS;
 }
 
-static bool check_has_lapsed(const struct tenant *tenant, uint64_t now_ms)
+static uint64_t check_age(const struct tenant *tenant, uint64_t now_ms)
 {
-    return !tenant->checked_ms || now_ms - tenant->checked_ms > CHECK_LASTS_MS;
+    return tenant->checked_ms ? now_ms - tenant->checked_ms : UINT64_MAX;
+}
+
+static bool is_confirmed(const struct tenant *tenant, uint64_t now_ms)
+{
+    if (tenant->blind && !tenant_is_held(tenant) && tenant->checked_ms <= tenant->passed_ms)
+        return false;
+    return check_age(tenant, now_ms) <= CHECK_LASTS_MS;
 }
 
 /* What unseen deletions may have freed, as a share of the quota. */
@@ -70,15 +73,18 @@ static double doubt(const struct tenant *tenant)
     return (double)tenant->unseen * tenant->ledger.heaviest / (double)tenant->rule->quota_bytes;
 }
 
-bool tenant_needs_check(const struct tenant *tenant, uint64_t now_ms)
+bool tenant_needs_check(const struct tenant *tenant, bool growing, uint64_t now_ms)
 {
     double fill = tenant_fill(tenant);
 
-    if (fill <= 1 || check_has_lapsed(tenant, now_ms))
+    /* Ahead of need, so that a flood does not have to wait for it. */
+    if (growing && fill > CHECKED_ABOVE && check_age(tenant, now_ms) > CHECK_LASTS_MS / 2)
+        return true;
+    if (fill <= 1 || !is_confirmed(tenant, now_ms))
         return fill > 1;
     /* While keys keep going unseen, checking at every turn would be all that the server does. */
     return tenant->unseen && fill - doubt(tenant) <= 1 + TOLERATED &&
-           (fill > 1 + TOLERATED || now_ms - tenant->checked_ms > CHECK_LASTS_MS / 10);
+           (fill > 1 + TOLERATED || check_age(tenant, now_ms) > DOUBT_LASTS_MS);
 }
 
 double tenant_excess(struct tenant *tenant, double inflow, uint64_t now_ms)
@@ -90,15 +96,15 @@ double tenant_excess(struct tenant *tenant, double inflow, uint64_t now_ms)
     tenant->pretended =
         fmin(tenant->pretended, fmax(tenant->ledger.bytes - RELEASED_BELOW * quota, 0));
 
-    double fill = tenant_fill(tenant) - doubt(tenant);
+    double fill = tenant_fill(tenant);
 
-    if (tenant_fill(tenant) < RELEASED_BELOW)
+    tenant->passed_ms = fill <= 1 ? 0 : tenant->passed_ms ? tenant->passed_ms : now_ms;
+    if (fill < RELEASED_BELOW)
         tenant->over = 0;
-    if (check_has_lapsed(tenant, now_ms))
-        return 0;
+    fill -= doubt(tenant);
     if (!tenant_is_held(tenant))
-        tenant->over = fill - spread > 1 ? tenant->over + 1 : 0;
-    if (!tenant_is_held(tenant))
+        tenant->over = fill - spread > 1 && is_confirmed(tenant, now_ms) ? tenant->over + 1 : 0;
+    if (!tenant_is_held(tenant) || !is_confirmed(tenant, now_ms))
         return 0;
 
     double headroom = fmin(inflow / quota, MOST_HEADROOM);

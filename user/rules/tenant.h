@@ -10,7 +10,9 @@ struct tenant {
     struct ledger ledger;
     bool counted;        /* a scan has told the ledger of the keys that were there before */
     uint64_t unseen;     /* deletions since the last check that may have been of its keys */
-    uint64_t checked_ms; /* when its sample was last held against the server; 0 is never */
+    uint64_t checked_ms; /* when the last whole check of its sample began; 0 is never */
+    uint64_t passed_ms;  /* since when it has seemed to be over its quota; 0 if it does not */
+    bool blind;          /* deletions may go unseen and uncounted */
     unsigned over;       /* times in a row that it was surely over its quota */
     double pretended;    /* bytes that a dry run has taken */
 
@@ -23,16 +25,14 @@ struct tenant {
 
 void tenant_clear(struct tenant *tenant);
 
-/* When the roster is full, the name takes the place of one picked by `random`. */
-void tenant_enrol(struct tenant *tenant, struct key_id key, uint64_t random);
-/* Drops some names if the roster has more than it has room for. */
+/* Drops up to `most` names, picked by `random`, if the roster has more than it has room for. */
 void tenant_trim_roster(struct tenant *tenant, size_t most, uint64_t random);
 void tenant_forget(struct tenant *tenant, uint64_t hash);
 
 /* What it holds, as a share of its quota. */
 double tenant_fill(const struct tenant *tenant);
-/* Whether its sample must be held against the server before more of its keys can go. */
-bool tenant_needs_check(const struct tenant *tenant, uint64_t now_ms);
+/* Whether its sample should be held against the server, so that its keys can go. */
+bool tenant_needs_check(const struct tenant *tenant, bool growing, uint64_t now_ms);
 /*
  * The bytes to evict now; 0 unless it is surely over its quota. `inflow` is what it is expected to
  * write before the next call. Each call must follow a fresh reading of the keys that changed.

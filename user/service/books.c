@@ -12,11 +12,19 @@
 #define ROSTER_BYTES  (8U << 20)
 #define MIN_ROSTER    (16U << 10)
 #define CHANGED_BYTES (4U << 20)
-#define BATCH_KEYS    1024
+#define CHECK_KEYS    4096
+#define LOOK_AHEAD    8
+/* Names that a full roster drops at most: in a round, and for each that it takes. */
+#define TRIM_KEYS 1024
+#define TRIM_EACH 4
 /* With more changes than this waiting, measuring them all would leave no time to evict. */
-#define FLOOD_KEYS 1024
+#define FLOOD_KEYS 512
 /* A deletion count that outweighs any ledger. */
 #define ANY_NUMBER (1ULL << 32)
+
+/* The chance of a key that is asked about is the one that it had to be asked, or one of these. */
+#define AS_A_CHECK 0
+#define OVERTAKEN  (-1) /* deleted meanwhile; if it was written again, it is asked about again */
 
 uint64_t books_random(struct books *books)
 {
@@ -53,7 +61,9 @@ void books_distrust(struct books *books)
     add_unseen(books, ANY_NUMBER);
     lose_names(books);
     sampler_restart(&books->scan);
-    books->recounting = false;
+    books->recounting = books->concluding = false;
+    keyset_clear(&books->check.left);
+    books->check.book = NULL;
 }
 
 /* Drops the keys that another rule now has, and those of a database flushed or swapped. */
@@ -101,6 +111,7 @@ static void free_tenants(struct books *books)
     for (size_t i = 0; i < books->count; i++) {
         tenant_clear(&books->all[i].tenant);
         pool_clear(&books->all[i].pool);
+        reaper_reset(&books->all[i].reaper);
     }
     free(books->all);
     free(books->by_rule);
@@ -126,6 +137,7 @@ void books_adopt(struct books *books)
     for (size_t i = 0; i < books->count; i++) {
         struct tenant *tenant = &books->all[i].tenant;
 
+        books->all[i].reaper.scene = &books->daemon->scene;
         tenant->ledger.room = CLAMP(SAMPLE_KEYS / books->count, MIN_SAMPLE, MAX_SAMPLE);
         tenant->ledger.quota_bytes = tenant->rule->quota_bytes;
     }
@@ -138,15 +150,20 @@ void books_free(struct books *books)
 {
     free_tenants(books);
     keyset_clear(&books->changed);
+    keyset_clear(&books->check.left);
     sampler_restart(&books->scan);
 }
 
 static void forget(struct books *books, struct book *book, uint64_t hash)
 {
+    keyset_prefetch(&book->tenant.roster, hash);
+    keyset_prefetch(&book->tenant.ledger.sample, hash);
+
+    struct member *asked = keyset_find(&books->asked, hash);
+
     tenant_forget(&book->tenant, hash);
-    keyset_remove(&books->changed, hash);
-    if (books->measuring)
-        hashset_add(&books->gone, hash);
+    if (asked)
+        asked->chance = OVERTAKEN;
 }
 
 bool books_touched(struct books *books, const struct touch_event *event)
@@ -162,6 +179,7 @@ bool books_touched(struct books *books, const struct touch_event *event)
         return false;
     if (event->kind == TOUCH_DELETE) {
         forget(books, book, event->hash);
+        keyset_remove(&books->changed, event->hash);
         return false;
     }
     if (event->name_cut || books->changed.memory > CHANGED_BYTES)
@@ -182,10 +200,7 @@ void books_evicted(struct books *books, const struct eviction *eviction)
 
     books->named_evictions += !eviction->dry_run;
     if (book && !eviction->dry_run) {
-        ledger_forget(&book->tenant.ledger, eviction->hash);
-        keyset_remove(&book->tenant.roster, eviction->hash);
-        if (books->measuring)
-            hashset_add(&books->gone, eviction->hash);
+        forget(books, book, eviction->hash);
     } else if (book && eviction->quota) {
         book->tenant.pretended += (double)eviction->bytes;
         keyset_remove(&book->tenant.roster, eviction->hash);
@@ -221,7 +236,7 @@ static void share_rosters(struct books *books)
         size_t sharers = tenant_fill(tenant) > 0.5 ? near : 2 * MAX(others, 1);
 
         tenant->roster_room = MAX(ROSTER_BYTES / sharers, MIN_ROSTER);
-        tenant_trim_roster(tenant, BATCH_KEYS, books_random(books));
+        tenant_trim_roster(tenant, TRIM_KEYS, books_random(books));
         if (ledger_is_worn(&tenant->ledger) && !books->recounting)
             want(books, RECOUNT_SOON);
     }
@@ -245,101 +260,117 @@ void books_review(struct books *books)
         add_unseen(books, probe.doubt ? ANY_NUMBER : dropped);
         lose_names(books);
     }
-    /* Only the function probe sees the server delete a key. */
-    if (strcmp(probe.name, "function") != 0)
-        add_unseen(books, unnamed);
+    /* Only the function probe sees what the server and its scripts delete. */
+    bool blind = strcmp(probe.name, "function") != 0;
+
+    add_unseen(books, blind ? unnamed : 0);
+    for (size_t i = 0; i < books->count; i++)
+        books->all[i].tenant.blind = blind;
     share_rosters(books);
 }
 
-/* A member's chance is the one that it had to be asked about; 0 if it was asked as a check. */
-static void take_size(struct books *books, const struct member *asked, int64_t size,
-                      uint64_t asked_ms)
+void books_begin_check(struct books *books, struct book *book)
+{
+    const struct keyset *sample = &book->tenant.ledger.sample;
+
+    if (books->check.book)
+        return;
+    for (size_t i = 0; i < sample->count; i++)
+        keyset_add(&books->check.left, member_id(sample->members[i]));
+    books->check.book = book;
+    books->check.began_ms = clock_ms();
+    books->check.unseen = book->tenant.unseen;
+}
+
+static void end_check(struct books *books)
+{
+    struct tenant *tenant = &books->check.book->tenant;
+
+    ledger_resum(&tenant->ledger);
+    tenant->unseen -= books->check.unseen;
+    tenant->checked_ms = books->check.began_ms;
+    books->check.book = NULL;
+    keyset_clear(&books->check.left);
+}
+
+/* Enrols the keys that changed, and asks about all of them, or in a flood about a sample. */
+static void choose_questions(struct books *books)
+{
+    struct keyset *left = &books->check.left;
+    struct keyset *changed = &books->changed;
+    size_t written = 0;
+
+    for (struct book *book = books->all; book < books->all + books->count; book++) {
+        book->written = book->unmeasured;
+        book->unmeasured = 0;
+        book->grown = 0;
+        written += book->written;
+    }
+
+    double share = written > FLOOD_KEYS ? FLOOD_KEYS / 2.0 / (double)written : 1;
+
+    for (size_t i = 0; i < changed->count; i++) {
+        struct key_id key = member_id(changed->members[i]);
+        struct book *book = books_find(books, key.db, key.name);
+        float chance = changed->members[i]->chance;
+
+        if (i + LOOK_AHEAD < changed->count) /* in a flood, most likely the same tenant's */
+            keyset_prefetch(&book->tenant.roster, changed->members[i + LOOK_AHEAD]->hash);
+        chance = chance > 0 ? chance : ledger_draw(&book->tenant.ledger, key.hash, share);
+        if (chance > 0)
+            keyset_add(&books->asked, key)->chance = chance;
+        else
+            want(books, RECOUNT_SOON); /* it may be a giant */
+        keyset_adopt(&book->tenant.roster, changed->members[i]);
+        tenant_trim_roster(&book->tenant, TRIM_EACH, books_random(books));
+    }
+    keyset_disown(changed);
+    if (!written)
+        keyset_clear(changed);
+    for (size_t i = 0; i < CHECK_KEYS && left->count; i++) {
+        struct key_id key = member_id(left->members[left->count - 1]);
+
+        if (keyset_find(&books->check.book->tenant.ledger.sample, key.hash))
+            keyset_add(&books->asked, key);
+        keyset_remove(left, key.hash);
+    }
+}
+
+void books_queue(struct books *books, struct conn *conn, size_t scan)
+{
+    choose_questions(books);
+    books->asked_ms = clock_ms();
+    for (size_t i = 0; i < books->asked.count; i++)
+        keys_queue_size(conn, books->asked.members[i]->db, member_id(books->asked.members[i]).name);
+    books->scanning = scan && !books->concluding;
+    for (size_t i = 0; books->scanning && !books->scan.walks && i < books->count; i++)
+        books->all[i].tenant.roster_spilt = false;
+    if (books->scanning)
+        sampler_queue(&books->scan, conn, &books->daemon->info, scan);
+}
+
+static void take_size(struct books *books, const struct member *asked, int64_t size)
 {
     struct key_id key = member_id(asked);
     struct book *book = books_find(books, key.db, key.name);
+    struct ledger *ledger = &book->tenant.ledger;
     struct heat *heat = books->daemon->heat;
+    double before = ledger->bytes;
 
-    /* A key that was deleted and written again meanwhile waits to be measured again. */
-    if (!book || hashset_has(&books->gone, key.hash))
-        return;
     if (size == KEY_MISSING || heat_hash(heat, key.db, key.name) != key.hash) {
         tenant_forget(&book->tenant, key.hash);
         return;
     }
-    if (asked->chance > 0)
-        ledger_note(&book->tenant.ledger, key, size, asked->chance);
+    if (asked->chance == AS_A_CHECK)
+        ledger_correct(ledger, key.hash, size);
     else
-        ledger_correct(&book->tenant.ledger, key.hash, size);
+        ledger_note(ledger, key, size, asked->chance);
+    book->grown += ledger->bytes - before;
 
-    struct slot *slot = heat_confirm(heat, key.hash, key.name, asked_ms);
+    struct slot *slot = heat_confirm(heat, key.hash, key.name, books->asked_ms);
 
     if (slot)
-        heat_set_size(slot, size, asked_ms);
-}
-
-/* Measures the keys and empties the set. */
-static void measure(struct books *books, struct conn *conn, struct keyset *keys)
-{
-    for (size_t from = 0; from < keys->count && !conn_failure(conn); from += BATCH_KEYS) {
-        size_t to = MIN(from + BATCH_KEYS, keys->count);
-        uint64_t asked_ms = clock_ms();
-
-        books->measuring = true;
-        for (size_t i = from; i < to; i++)
-            keys_queue_size(conn, keys->members[i]->db, member_id(keys->members[i]).name);
-        for (size_t i = from; i < to; i++) {
-            int64_t size = keys_read_size(conn);
-
-            if (!conn_failure(conn))
-                take_size(books, keys->members[i], size, asked_ms);
-        }
-        books->measuring = false;
-        hashset_clear(&books->gone);
-    }
-    keyset_clear(keys);
-}
-
-void books_measure(struct books *books, struct conn *conn)
-{
-    struct keyset keys = books->changed;
-    size_t written = 0;
-
-    books->changed = (struct keyset){0};
-    for (struct book *book = books->all; book < books->all + books->count; book++) {
-        book->written = book->unmeasured;
-        book->unmeasured = 0;
-        written += book->written;
-    }
-
-    double share = written > FLOOD_KEYS ? FLOOD_KEYS / 4.0 / (double)written : 1;
-
-    for (size_t i = keys.count; i-- > 0;) {
-        struct member *member = keys.members[i];
-        struct key_id key = member_id(member);
-        struct book *book = books_find(books, key.db, key.name);
-
-        tenant_enrol(&book->tenant, key, books_random(books));
-        if (member->chance == 0)
-            member->chance = ledger_draw(&book->tenant.ledger, key.hash, share);
-        if (member->chance == 0) {
-            keyset_remove(&keys, key.hash);
-            want(books, RECOUNT_SOON); /* it may be a giant */
-        }
-    }
-    measure(books, conn, &keys);
-}
-
-void books_check(struct books *books, struct book *book, struct conn *conn)
-{
-    struct tenant *tenant = &book->tenant;
-    struct keyset keys = {0};
-
-    for (size_t i = 0; i < tenant->ledger.sample.count; i++)
-        keyset_add(&keys, member_id(tenant->ledger.sample.members[i]));
-    tenant->unseen = 0;
-    measure(books, conn, &keys);
-    ledger_resum(&tenant->ledger);
-    tenant->checked_ms = conn_failure(conn) ? 0 : clock_ms();
+        heat_set_size(slot, size, books->asked_ms);
 }
 
 static void visit(void *context, int db, struct bytes name, uint64_t hash, struct slot *slot)
@@ -348,17 +379,12 @@ static void visit(void *context, int db, struct bytes name, uint64_t hash, struc
     struct book *book = books_find(books, db, name);
 
     (void)slot;
-    if (book && books->recounting)
+    if (book && books->recounting) {
         books_query(books, (struct key_id){hash, db, name});
-    else if (book)
-        tenant_enrol(&book->tenant, (struct key_id){hash, db, name}, books_random(books));
-}
-
-static void begin_pass(struct books *books)
-{
-    daemon_refresh(books->daemon); /* for the list of databases */
-    for (size_t i = 0; i < books->count; i++)
-        books->all[i].tenant.roster_spilt = false;
+    } else if (book) {
+        keyset_add(&book->tenant.roster, (struct key_id){hash, db, name});
+        tenant_trim_roster(&book->tenant, TRIM_EACH, books_random(books));
+    }
 }
 
 static void end_pass(struct books *books)
@@ -371,27 +397,33 @@ static void end_pass(struct books *books)
     }
     if (books->recounting)
         books->recounted_us = clock_us();
-    books->recounting = false;
+    books->recounting = books->concluding = false;
 }
 
-void books_scan(struct books *books, struct conn *conn, size_t count)
+void books_read(struct books *books, struct conn *conn)
 {
     uint64_t passes = books->scan.passes;
-    uint64_t began_us = clock_us();
 
-    if (!books->scan.walks)
-        begin_pass(books);
-    sampler_queue(&books->scan, conn, &books->daemon->info, count);
-    sampler_read(&books->scan, conn, books->daemon->heat, visit, books);
-    if (books->recounting) {
-        books_measure(books, conn);
-        books->recount_us += clock_us() - began_us;
+    for (size_t i = 0; i < books->asked.count; i++) {
+        int64_t size = keys_read_size(conn);
+
+        if (!conn_failure(conn) && books->asked.members[i]->chance != OVERTAKEN)
+            take_size(books, books->asked.members[i], size);
     }
-    if (books->scan.passes != passes && !conn_failure(conn))
+    keyset_clear(&books->asked);
+    if (books->scanning)
+        sampler_read(&books->scan, conn, books->daemon->heat, visit, books);
+    if (conn_failure(conn))
+        return;
+    if (books->check.book && !books->check.left.count)
+        end_check(books);
+    if (books->scan.passes != passes && books->recounting)
+        books->concluding = true;
+    else if (books->scan.passes != passes || books->concluding)
         end_pass(books);
 }
 
-bool books_recounting(struct books *books)
+void books_recount_if_due(struct books *books)
 {
     /* Rests, as a multiple of the last recount's work and at least, in microseconds. */
     static const struct {
@@ -410,6 +442,6 @@ bool books_recounting(struct books *books)
         books->recounting = true;
         books->wanted = RECOUNT_SOME_TIME;
         books->recount_us = 0;
+        daemon_refresh(books->daemon); /* for the list of databases */
     }
-    return books->recounting;
 }

@@ -1,12 +1,12 @@
 /*
  * Keeps every tenant's ledger and roster current: a scan finds the keys that are there, and from
- * then on the probes name each key that changes, which is measured. One thread calls the functions
- * that wait; tenants stay where they are but for books_adopt().
+ * then on the probes name each key that changes, which is measured. Tenants stay where they are
+ * but for books_adopt().
  */
 #pragma once
 
 #include "daemon/daemon.h"
-#include "evict/pool.h"
+#include "evict/reaper.h"
 #include "evict/sampler.h"
 #include "rules/tenant.h"
 
@@ -14,8 +14,13 @@
 struct book {
     struct tenant tenant;
     size_t unmeasured; /* keys that were written and wait to be measured */
-    size_t written;    /* how many there were when they were last measured */
+    size_t written;    /* how many there were in the last round... */
+    double grown;      /* ...and the bytes that they added */
+
     struct pool pool;
+    double gate; /* no candidate that scores above it is worth pooling */
+    struct reaper reaper;
+    struct order order; /* of this round; for no keys if there is none */
     unsigned fruitless; /* tries in a row that found no victim */
     uint64_t retry_ms;
     uint64_t relieved_ms; /* when it last lost a key, or had none to lose */
@@ -32,15 +37,24 @@ struct books {
     uint64_t random;
 
     struct keyset changed; /* keys to measure */
-    struct hashset gone;   /* deleted while a measurement was on its way */
-    bool measuring;
+    struct keyset asked;   /* keys being measured */
+    uint64_t asked_ms;
+
+    /* One tenant's sample at a time is checked against the server. */
+    struct {
+        struct book *book; /* null: none */
+        struct keyset left;
+        uint64_t began_ms, unseen;
+    } check;
 
     /* The counters of what the probes cannot name, as last read. */
     uint64_t dropped, upheavals, unnamed, watching_since_ms;
     uint64_t named_evictions;
 
     struct sampler scan;
+    bool scanning;   /* in this round */
     bool recounting; /* the scan under way measures what it finds */
+    bool concluding; /* a recount has only its last names left to measure */
     enum recount {
         RECOUNT_SOME_TIME,
         RECOUNT_SOON,
@@ -66,11 +80,14 @@ void books_distrust(struct books *books);
 /* Takes note of what the probes lost, and shares out the memory. */
 void books_review(struct books *books);
 
-/* These wait. */
-void books_measure(struct books *books, struct conn *conn);
-void books_check(struct books *books, struct book *book, struct conn *conn);
-/* Scans about `count` more keys into the rosters, and into the ledgers during a recount. */
-void books_scan(struct books *books, struct conn *conn, size_t count);
+/* Starts a check of the tenant's sample, unless one is under way. */
+void books_begin_check(struct books *books, struct book *book);
+/* Starts a recount if one is due. May wait. */
+void books_recount_if_due(struct books *books);
 
-/* Starts a recount if one is due. Returns whether one is under way. */
-bool books_recounting(struct books *books);
+/*
+ * Asks for the sizes of the keys that changed, for part of a check, and for about `scan` names,
+ * which go to the rosters, and to the ledgers during a recount. One books_read() follows.
+ */
+void books_queue(struct books *books, struct conn *conn, size_t scan);
+void books_read(struct books *books, struct conn *conn);
