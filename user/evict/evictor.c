@@ -3,13 +3,13 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "server/keys.h"
 
 #define POOL_CAPACITY 24576
 /* Below this many keys the pool simply holds them all. */
 #define FEW_KEYS 8192
 /* No victim is picked from fewer names than this. */
-#define FEWEST_JUDGED  256
-#define HURRIED_EFFORT 2.0
+#define FEWEST_JUDGED 256
 
 void evictor_init(struct evictor *evictor, struct scene *scene)
 {
@@ -211,10 +211,15 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
     if (!plan->prepare || (evictor_exhausted(evictor) && !search->exhausted))
         return false;
 
+    if (plan->wide)
+        keys_widen(conn, &evictor->widened_ms);
+    if (!is_current(evictor))
+        return false;
+
     double wanted = ceil((double)plan->deficit / reaper_mean_bytes(&evictor->reaper));
     double batch = MIN(wanted, (double)plan->most_keys);
 
-    evictor->effort = plan->hurry ? MIN(samples, HURRIED_EFFORT) : samples;
+    evictor->effort = plan->hurry ? MIN(samples, CLAMP(samples / 2, 2, 5)) : samples;
     set_gate(evictor, wanted, now_ms);
     sifter_begin(&evictor->sifter);
     if (wanted > 0 && now_ms - search->rescored_ms >= (ranking->learns ? 100 : 1000)) {

@@ -26,7 +26,7 @@ struct evictor {
     struct sifter sifter;
     struct reaper reaper;
     struct cutoff cutoff;
-    uint64_t generation, settings_version;
+    uint64_t generation, settings_version, widened_ms;
 
     struct search {
         bool sparse;

@@ -107,6 +107,9 @@ struct plan pace_plan(struct pace *pace, const struct reading *reading)
     plan.most_names = (size_t)MIN((double)plan.most_names, names_that_fit);
     plan.most_keys = (size_t)MIN((double)plan.most_keys, names_that_fit);
 
+    plan.wide = plan.hurry && room > 2e6 &&
+                (double)plan.most_keys * (reading->name_bytes + 8) > 2 * SERVER_BUFFER_BYTES;
+
     double slack = MAX(target - used, 0) + room / 8;
     if (pace->rate > 0)
         plan.wait_us = (uint64_t)CLAMP(slack / pace->rate * 1e6, 500, 100000);

@@ -32,9 +32,10 @@ struct reading {
 
 struct plan {
     uint64_t target;
-    uint64_t deficit;             /* bytes to free now */
-    bool prepare;                 /* the limit is near: have candidates ready */
-    bool hurry;                   /* the limit is about to be hit: speed before choice */
+    uint64_t deficit; /* bytes to free now */
+    bool prepare;     /* the limit is near: have candidates ready */
+    bool hurry;       /* the limit is about to be hit: speed before choice */
+    bool wide; /* requests would outgrow the server's usual buffer, and there is room for more */
     size_t most_keys, most_names; /* in one round */
     /* With nothing to do, look again after this long, or after this many writes. */
     uint64_t wait_us, wait_writes;

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/clock.h"
+
 bool reply_expect(struct conn *conn, const redisReply *reply, int type, const char *command)
 {
     if (reply && reply->type == REDIS_REPLY_ERROR)
@@ -109,4 +111,15 @@ int64_t keys_read_history(struct conn *conn)
     }
     keys_count_lookup(conn, reply->type != REDIS_REPLY_NIL);
     return integer_or_missing(conn, reply, "OBJECT");
+}
+
+void keys_widen(struct conn *conn, uint64_t *widened_ms)
+{
+    static char padding[KEYS_WIDE_BYTES];
+
+    if (clock_ms() - *widened_ms < 100)
+        return;
+    keys_queue_size(conn, 0, (struct bytes){padding, sizeof(padding)});
+    keys_read_size(conn);
+    *widened_ms = clock_ms();
 }

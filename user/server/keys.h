@@ -37,3 +37,11 @@ int64_t keys_read_history(struct conn *conn);
 
 /* Notes a look-up of ours, which the server has counted as a hit or a miss. */
 void keys_count_lookup(struct conn *conn, bool found);
+
+/*
+ * In each turn of its loop the server reads from a client only what fits that client's buffer,
+ * usually 16 kB: too little to delete what fifty others write meanwhile. One long argument makes
+ * the buffer as long until the server next trims it, so this is renewed from `widened_ms`.
+ */
+#define KEYS_WIDE_BYTES (192U << 10)
+void keys_widen(struct conn *conn, uint64_t *widened_ms);
