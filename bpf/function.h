@@ -13,7 +13,7 @@
 #define RECENT_LOOKUPS 8
 /* How long after a look-up for writing, and after anything else, a change can be its doing. */
 #define WRITE_LASTS_MS 5000
-#define OTHER_LASTS_MS 10
+#define OTHER_LASTS_MS 20
 
 struct {
     struct {
@@ -21,6 +21,7 @@ struct {
     } recent[RECENT_LOOKUPS];
     __u32 next;
     __u32 writing; /* Redis 6: the coming look-up is for a write */
+    __u64 clock_ms, clock_tick;
     struct name_record record;
     char name[NAME_BYTES_MAX];
 } scratch SEC(".data.scratch");
@@ -62,6 +63,9 @@ CHECKED_ONCE int claim_slot(struct table_page *page, __u32 kind, __u64 now_ms)
     if (!page)
         return PAGE_SLOTS;
     __u32 tag = table_tag(key.hash);
+
+    /* Starts the second bucket's cache miss beside the first's. */
+    (void)*(volatile __u32 *)page_bucket(page, tag, 1);
     struct slot *slot = page_find(page, tag);
 
     if (slot) {
@@ -118,6 +122,18 @@ CHECKED_ONCE int watch_for_canary(__u64 db_address, __u64 object, __u32 flags)
     return 0;
 }
 
+/* Reading the clock is dear, so a few look-ups within one tick of the kernel share a reading. */
+SHARED_FN __u64 lookup_time_ms(__u32 place)
+{
+    __u64 tick = bpf_jiffies64();
+
+    if (place == 0 || tick != scratch.clock_tick) {
+        scratch.clock_tick = tick;
+        scratch.clock_ms = board_now_ms();
+    }
+    return scratch.clock_ms;
+}
+
 SEC("uprobe")
 int on_lookup(struct pt_regs *call)
 {
@@ -137,8 +153,8 @@ int on_lookup(struct pt_regs *call)
         !read_key(db_address, object))
         return 0;
 
-    __u64 now_ms = board_now_ms();
     __u32 place = scratch.next++ % RECENT_LOOKUPS;
+    __u64 now_ms = lookup_time_ms(place);
 
     scratch.recent[place].hash = key.hash;
     scratch.recent[place].until_ms =
@@ -176,7 +192,7 @@ int on_change(struct pt_regs *call)
     if (relay.batch_counts || !read_key(PT_REGS_PARM1(call), PT_REGS_PARM2(call)))
         return 0;
 
-    __u64 now_ms = board_now_ms();
+    __u64 now_ms = scratch.clock_ms = board_now_ms();
 
     apply_touch(was_looked_up(now_ms) ? TOUCH_MODIFY : TOUCH_DELETE, now_ms);
     if (board_wake_due(&board, bell.rung_at)) {

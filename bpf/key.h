@@ -8,6 +8,9 @@
 #include "state.h"
 
 #define SMALLEST_PAGE 4096
+#define OBJECT_BYTES  64 /* a key object with a short name behind it */
+#define NAME_GUESS    128
+#define SDS_HEADER    9 /* at most */
 
 /* The key in hand. The server runs commands on one thread at a time, so there is only one. */
 struct {
@@ -16,9 +19,37 @@ struct {
     __u32 length;
     __u32 db;
     __u64 db_address;
-    __u64 words[HASH_CHUNK / 8 + 1];
     __u64 start[REUSE_NAME_BYTES / 8];
+
+    /* A copy of some of the server's memory. Each read is dear, and one is usually enough. */
+    __u64 window_at, window_size;
+    __u8 window[2 * HASH_CHUNK + 8];
 } key SEC(".data.key");
+
+/* Reads `size` bytes, and up to `hoped` where they are in the same page. */
+SHARED_FN bool load_window(__u64 address, __u64 size, __u64 hoped)
+{
+    __u64 in_page = SMALLEST_PAGE - address % SMALLEST_PAGE;
+
+    if (hoped > in_page)
+        hoped = in_page;
+    if (size < hoped)
+        size = hoped;
+    key.window_at = address;
+    key.window_size = size;
+    barrier_var(size); /* keeps the bound on the register that is used */
+    return size <= HASH_CHUNK && read_user(key.window, size, address) == 0;
+}
+
+SHARED_FN bool in_window(__u64 address, __u64 size)
+{
+    return address >= key.window_at && address + size <= key.window_at + key.window_size;
+}
+
+SHARED_FN const __u8 *window_bytes(__u64 address)
+{
+    return &key.window[index_below(address - key.window_at, HASH_CHUNK)];
+}
 
 SHARED_FN bool find_name(__u64 object)
 {
@@ -27,31 +58,37 @@ SHARED_FN bool find_name(__u64 object)
         HAS_INLINE_VALUE = 4,
         INLINE_AT = 11
     };
-    __u64 words[2];
 
-    if (read_user(words, sizeof(words), object))
+    if (!load_window(object, 16, OBJECT_BYTES))
         return false;
-    __u8 traits = words[0] >> 32;
+    __u8 traits = key.window[4];
     if (layout.name_rule == NAME_MAY_BE_INLINE && traits & HAS_INLINE_VALUE)
         key.address = object + INLINE_AT + (traits & HAS_EXPIRE ? 8 : 0);
     else
-        key.address = words[1];
+        key.address = *(const __u64 *)&key.window[8];
     return true;
+}
+
+/* A short header may start its page, and the page before need not exist. */
+CHECKED_ONCE int load_header(void)
+{
+    __u64 start = key.address - SDS_HEADER;
+
+    if (load_window(start, SDS_HEADER, NAME_GUESS))
+        return true;
+    key.window_size = SDS_HEADER;
+    for (__u64 at = 0; at < SDS_HEADER - 1; at++)
+        read_user(&key.window[at], 1, start + at);
+    return read_user(&key.window[SDS_HEADER - 1], 1, key.address - 1) == 0;
 }
 
 /* An sds string's last header byte gives its type, and the type says where its length is. */
 SHARED_FN bool find_length(void)
 {
-    __u8 header[9] = {};
+    if (!in_window(key.address - SDS_HEADER, SDS_HEADER) && !load_header())
+        return false;
+    const __u8 *header = window_bytes(key.address - SDS_HEADER);
 
-    if ((key.address - 1) % SMALLEST_PAGE >= sizeof(header) - 1) {
-        if (read_user(header, sizeof(header), key.address - sizeof(header)))
-            return false;
-    } else {
-        /* Bytes on the page before can be read if they are part of the header. */
-        for (__u32 back = 1; back <= sizeof(header); back++)
-            read_user(&header[sizeof(header) - back], 1, key.address - back);
-    }
     switch (header[8] & 7) {
     case 0:
         key.length = header[8] >> 3;
@@ -60,10 +97,10 @@ SHARED_FN bool find_length(void)
         key.length = header[6];
         return true;
     case 2:
-        key.length = header[4] | header[5] << 8;
+        key.length = *(const __u16 *)&header[4];
         return true;
     case 3:
-        key.length = header[0] | header[1] << 8 | header[2] << 16 | (__u32)header[3] << 24;
+        key.length = *(const __u32 *)header;
         return true;
     default:
         return false;
@@ -78,32 +115,34 @@ CHECKED_ONCE int locate_key(__u64 object)
 CHECKED_ONCE int hash_chunk(__u32 offset)
 {
     __u32 start = hash_chunk_start(offset, key.length);
-    __u64 size = key.length - start;
+    __u64 address = key.address + start, size = key.length - start;
     __u64 hash = key.hash;
 
     if (size > HASH_CHUNK)
         size = HASH_CHUNK;
-    barrier_var(size); /* keeps the bound on the register that is used */
-    if (size > HASH_CHUNK)
+    if (!in_window(address, size) && !load_window(address, size, 0))
         return false;
-    key.words[size / 8] = 0;
-    if (read_user(key.words, size, key.address + start))
-        return false;
-    for (__u64 word = 0; word < HASH_CHUNK / 8 && word * 8 < size; word++)
-        hash = hash_mix(hash, key.words[word]);
+
+    const __u64 *words = (const __u64 *)window_bytes(address);
+
+    for (__u64 at = 0; at < HASH_CHUNK / 8 && at * 8 < size; at++) {
+        __u64 left = size - at * 8;
+        __u64 word = left < 8 ? words[at] & ~(~0ULL << 8 * left) : words[at];
+
+        if (at < REUSE_NAME_BYTES / 8 && !offset)
+            key.start[index_below(at, REUSE_NAME_BYTES / 8)] = word;
+        hash = hash_mix(hash, word);
+    }
     key.hash = hash;
     return true;
 }
 
 /* As hash_key(). Also fills `key.start`. */
-CHECKED_ONCE int hash_name(__u64 seed, __u32 db_label)
+SHARED_FN bool hash_name(__u64 seed, __u32 db_label)
 {
     key.hash = hash_begin(seed, db_label, key.length);
-    __builtin_memset(key.words, 0, REUSE_NAME_BYTES);
-    if (!hash_chunk(0))
-        return false;
-    __builtin_memcpy(key.start, key.words, REUSE_NAME_BYTES);
-    for (__u32 offset = HASH_CHUNK; offset < HASH_SPAN && offset < key.length; offset += HASH_CHUNK)
+    __builtin_memset(key.start, 0, sizeof(key.start));
+    for (__u32 offset = 0; offset < HASH_SPAN && offset < key.length; offset += HASH_CHUNK)
         if (!hash_chunk(offset))
             return false;
     return true;
@@ -123,7 +162,7 @@ SHARED_FN bool find_db(__u64 db_address)
 }
 
 /* Fills `key` from the two arguments that the server's key functions start with. */
-SHARED_FN bool read_key(__u64 db_address, __u64 object)
+CHECKED_ONCE int read_key(__u64 db_address, __u64 object)
 {
     if (find_db(db_address) && locate_key(object) &&
         hash_name(board_seed(&board), board_label(&board, key.db)))

@@ -1,7 +1,10 @@
 """
-What observing costs the server: its CPU time for each operation, on one Redis 8.8 with a million
-keys, a limit and a policy. The ways of observing take turns in each round, and a figure is the
-median over the rounds of its ratio to the bare server in that round.
+What observing costs the server: its CPU time for each operation, on Redis 8.8 with a million keys,
+a limit and a policy.
+
+Two servers take turns in each round. One runs bare and under each peer, the other under keyheat.
+A figure is the median of the ratios to the bare server within a round. Afterwards keyheat is
+detached, and what still sets the two servers apart is divided out.
 """
 import os
 import statistics
@@ -13,9 +16,9 @@ from harness import MB, Lab, Report, find_build, wait_until
 from harness.process import BUILD
 
 KEYS = 1000000
-ROUNDS = int(os.environ.get("ROUNDS", 5))
+ROUNDS = int(os.environ.get("ROUNDS", 9))
 POLICY = os.environ.get("POLICY", "allkeys-lru")
-SECONDS = 0.4
+SECONDS = 0.25
 SETTINGS = {"maxmemory": "4gb", "maxmemory_policy": "allkeys-lru"}
 PIPELINED = {"clients": 50, "pipeline": 16, "keys": KEYS}
 LARGE = {**PIPELINED, "prefix": "large:", "keys": 5000, "size": 16384}
@@ -74,24 +77,6 @@ def empty_uprobe(lab, server):
     holder.kill()
 
 
-def under_keyheat(probe, env=None):
-    @contextmanager
-    def attached(lab, server):
-        keyheat = lab.attach(server, env=env, probe=probe,
-                             **{**SETTINGS, "maxmemory_policy": POLICY})
-        wait_tracked(server, keyheat)
-        wait_quiet(server)
-        if probe == "auto":
-            load = lab.load(server, **PIPELINED)
-            keyheat.wait_status(lambda status: status["probe"] == "batch", "the batch probe")
-            time.sleep(0.4)
-            load.finish()
-        yield keyheat
-        keyheat.detach()
-
-    return attached
-
-
 def measure(lab, server, keyheat, options):
     def counts():
         return (server.cpu(), keyheat.cpu(), keyheat.status()["observed_accesses"]) if keyheat \
@@ -106,27 +91,57 @@ def measure(lab, server, keyheat, options):
             "p99": result["p99_us"]}
 
 
-def compare(observers, loads):
+def rounds(lab, plain, twin, keyheat, peers, options):
+    runs = []
+    for _ in range(ROUNDS):
+        runs.append({"keyheat": measure(lab, twin, keyheat, options)})
+        for name, peer in {"bare": bare, **peers}.items():
+            with peer(lab, plain):
+                runs[-1][name] = measure(lab, plain, None, options)
+    return runs
+
+
+def ratio(runs, name):
+    return statistics.median(run[name]["ns"] / run["bare"]["ns"] for run in runs)
+
+
+def settle(lab, server, keyheat, probe, options):
+    wait_tracked(server, keyheat)
+    wait_quiet(server)
+    if probe == "auto":
+        load = lab.load(server, **options)
+        keyheat.wait_status(lambda status: status["probe"] == "batch", "the batch probe")
+        time.sleep(0.4)
+        load.finish()
+
+
+def compare(peers, loads, probe="auto", env=None):
     """For each load and observer, the medians; `added` is in percent of the bare server's CPU."""
-    runs = {(load, name): [] for load in loads for name in observers}
     with Lab() as lab:
-        server = start_server(lab, **SETTINGS)
-        fill(lab, server, KEYS)
-        fill(lab, server, LARGE["keys"], prefix=LARGE["prefix"], size=LARGE["size"])
-        for _ in range(ROUNDS):
-            for name, observer in observers.items():
-                with observer(lab, server) as keyheat:
-                    for load, options in loads.items():
-                        run = measure(lab, server, keyheat, options)
-                        runs[load, name].append(run)
-                        run["added"] = 100 * (run["ns"] / runs[load, "bare"][-1]["ns"] - 1)
-    return {load: {name: {figure: statistics.median(run[figure] for run in runs[load, name])
-                          for figure in runs[load, name][0]}
-                   for name in observers} for load in loads}
+        plain, twin = (start_server(lab, **SETTINGS) for _ in range(2))
+        keyheat = lab.attach(twin, env=env, probe=probe, **{**SETTINGS, "maxmemory_policy": POLICY})
+        for server in (twin, plain):
+            fill(lab, server, KEYS)
+            fill(lab, server, LARGE["keys"], prefix=LARGE["prefix"], size=LARGE["size"])
+        observed = {}
+        for load, options in loads.items():
+            settle(lab, twin, keyheat, probe, options)
+            observed[load] = rounds(lab, plain, twin, keyheat, peers, options)
+        keyheat.detach()
+        bias = {load: ratio(rounds(lab, plain, twin, None, {}, options), "keyheat")
+                for load, options in loads.items()}
+    return {load: {name: summary(runs, name, bias[load] if name == "keyheat" else 1)
+                   for name in ("bare", "keyheat", *peers)} for load, runs in observed.items()}
+
+
+def summary(runs, name, bias):
+    medians = {figure: statistics.median(run[name][figure] for run in runs)
+               for figure in runs[0][name]}
+    return {**medians, "added": 100 * (ratio(runs, name) / bias - 1)}
 
 
 def print_table(report, load, rows):
-    report.note(f"{load:<24}{'server ns':>10}{'added':>8}{'daemon ns':>11}{'ops/s':>11}{'p99 us':>8}")
+    report.note(f"{load:<24} server ns   added  daemon ns      ops/s  p99 us")
     for name, row in rows.items():
         report.note(f"  {name:<22}{row['ns']:>10.0f}{row['added']:>+7.1f}%{row['own_ns']:>11.0f}"
                     f"{row['per_s']:>11,.0f}{row['p99']:>8.0f}")
@@ -134,12 +149,11 @@ def print_table(report, load, rows):
 
 def beside_peers(report, loads, limit):
     """`limit` gives the most that keyheat may add, from what HOTKEYS adds."""
-    observers = {"bare": bare, "keyheat": under_keyheat("auto"), "HOTKEYS": hotkeys,
-                 "MONITOR": monitor}
+    peers = {"HOTKEYS": hotkeys, "MONITOR": monitor}
     if not find_build("8.8"):
         report.note("HOTKEYS needs Redis 8.8, which `make test-matrix` installs")
-        del observers["HOTKEYS"]
-    for load, rows in compare(observers, loads).items():
+        del peers["HOTKEYS"]
+    for load, rows in compare(peers, loads).items():
         peer = rows.get("HOTKEYS", {}).get("added")
         print_table(report, load, rows)
         report.figure("server CPU added", rows["keyheat"]["added"], "%", peer,
@@ -157,35 +171,41 @@ def unpipelined(report):
     beside_peers(report, {"GET": {**PIPELINED, "pipeline": 1}}, lambda peer: 5)
 
 
-def set_and_mget(report):
-    """SET at pipeline 16, and MGET of 100"""
-    beside_peers(report, {"SET, pipeline 16": {**PIPELINED, "writes": 1},
-                          "MGET of 100": {**PIPELINED, "pipeline": 1, "mget": 100}},
+def sets(report):
+    """SET at pipeline 16"""
+    beside_peers(report, {"SET, pipeline 16": {**PIPELINED, "writes": 1}}, lambda peer: peer)
+
+
+def mget(report):
+    """MGET of 100"""
+    beside_peers(report, {"MGET of 100": {**PIPELINED, "pipeline": 1, "mget": 100}},
                  lambda peer: peer)
 
 
-def large(report):
-    """16 kB values"""
-    beside_peers(report, {"GET 16 kB, pipeline 16": LARGE,
-                          "SET 16 kB, pipeline 16": {**LARGE, "writes": 1}}, lambda peer: peer)
+def large_get(report):
+    """GET of 16 kB values at pipeline 16"""
+    beside_peers(report, {"GET, 16 kB": LARGE}, lambda peer: peer)
+
+
+def large_set(report):
+    """SET of 16 kB values at pipeline 16"""
+    beside_peers(report, {"SET, 16 kB": {**LARGE, "writes": 1}}, lambda peer: peer)
 
 
 def function(report):
-    """The function probe beside a uprobe that does nothing"""
-    observers = {"bare": bare, "empty uprobe": empty_uprobe, "function": under_keyheat("function")}
-    for load, rows in compare(observers, {"GET, pipeline 16": PIPELINED}).items():
+    """The function probe beside a uprobe that does nothing, on GET at pipeline 16"""
+    loads = {"a million keys": PIPELINED, "a thousand keys": {**PIPELINED, "keys": 1000}}
+    for load, rows in compare({"empty uprobe": empty_uprobe}, loads, "function").items():
         print_table(report, load, rows)
         report.figure("cost of a hit, in empty uprobes",
-                      rows["function"]["added"] / rows["empty uprobe"]["added"], at_most=1.2)
+                      rows["keyheat"]["added"] / rows["empty uprobe"]["added"], at_most=1.2)
 
 
-def hooks(report):
-    """The batch probe's two hooks, and the least that a uprobe for each read would cost"""
-    observers = {"bare": bare, "socket tracepoint": under_keyheat("batch"),
-                 "system-call tracepoint": under_keyheat("batch", {"KEYHEAT_BPF_SYS_EXIT": "1"}),
-                 "empty uprobe": empty_uprobe}
-    for load, rows in compare(observers, {"GET": {**PIPELINED, "pipeline": 1}}).items():
-        print_table(report, load, rows)
+def other_hooks(report):
+    """Without pipelining: the hook of older kernels, and the least that a uprobe would cost"""
+    rows = compare({"empty uprobe": empty_uprobe}, {"GET": {**PIPELINED, "pipeline": 1}}, "batch",
+                   {"KEYHEAT_BPF_SYS_EXIT": "1"})
+    print_table(report, "GET", rows["GET"])
 
 
 def evicting(report):
@@ -193,17 +213,18 @@ def evicting(report):
     traffic = {**PIPELINED, "look_aside": True, "keys": 500000}
     with Lab() as lab:
         ours, theirs = servers = [start_server(lab, **SETTINGS) for _ in range(2)]
+        keyheat = lab.attach(ours, **SETTINGS)
         for server in servers:
             fill(lab, server, 400000)
         limit = theirs.memory()
         theirs.call("CONFIG", "SET", "maxmemory", limit)
-        keyheat = lab.attach(ours, maxmemory=limit, maxmemory_policy=POLICY)
+        keyheat.set(maxmemory=limit, maxmemory_policy=POLICY)
         wait_tracked(ours, keyheat)
         runs = {ours: [], theirs: []}
-        for seed in range(2 * ROUNDS + 3):
+        for seed in range(ROUNDS + 3):
             for server, daemon in ((ours, keyheat), (theirs, None)):
                 before = server.cpu(), daemon.cpu() if daemon else 0
-                result = lab.load(server, seconds=2 * SECONDS, seed=seed + 1, **traffic).result()
+                result = lab.load(server, seconds=3 * SECONDS, seed=seed + 1, **traffic).result()
                 runs[server].append({
                     "ns": 1e9 * (server.cpu() - before[0]) / result["reads"],
                     "own_ns": 1e9 * (daemon.cpu() - before[1]) / result["reads"] if daemon else 0,
@@ -219,14 +240,15 @@ def evicting(report):
     ratios = [mine["ns"] / peer["ns"] for mine, peer in zip(runs[ours], runs[theirs])]
     report.figure("server CPU, in that of its own eviction", statistics.median(ratios[3:]),
                   at_most=1.15)
-    report.figure(f"evicted by keyheat, on the {status['probe']} probe", 100 * status["evicted_keys"]
-                  / (status["evicted_keys"] + status["server_evicted_keys"]), "%")
+    evicted = status["evicted_keys"] + status["server_evicted_keys"]
+    report.figure(f"evicted by keyheat, on the {status['probe']} probe",
+                  100 * status["evicted_keys"] / evicted, "%")
 
 
 def system_call_seconds():
     """Of another process, which does nothing but short reads and writes."""
     start = time.perf_counter()
-    subprocess.run(["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=300000", "status=none"],
+    subprocess.run(["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=100000", "status=none"],
                    check=True)
     return time.perf_counter() - start
 
@@ -235,27 +257,32 @@ def idle(report):
     """A governed server with no traffic"""
     with Lab() as lab:
         server = start_server(lab, **SETTINGS)
+        keyheat = lab.attach(server, **SETTINGS)
         fill(lab, server, KEYS)
-        for probe in ("function", "batch"):
-            keyheat = lab.attach(server, probe=probe, **SETTINGS)
-            wait_tracked(server, keyheat)
+        wait_tracked(server, keyheat)
+        for probe in ("batch", "function"):
+            keyheat.set(probe=probe)
             wait_quiet(server)
             before = keyheat.cpu()
             time.sleep(3)
             report.figure(f"daemon's share of a core, {probe} probe",
                           100 * (keyheat.cpu() - before) / 3, "%", at_most=0.5)
-            keyheat.detach()
+
+
+def others(report):
+    """Other processes' system calls while the batch probe is attached"""
+    with Lab() as lab:
         server = start_server(lab)
-        for name, env, limit in (("socket", {}, 2), ("system-call", {"KEYHEAT_BPF_SYS_EXIT": "1"},
-                                                     None)):
+        for name, env, limit in (("socket", {}, 2),
+                                 ("system-call", {"KEYHEAT_BPF_SYS_EXIT": "1"}, None)):
             ratios = []
             for _ in range(ROUNDS):
                 without = min(system_call_seconds() for _ in range(3))
                 keyheat = lab.attach(server, probe="batch", env=env)
                 ratios.append(min(system_call_seconds() for _ in range(3)) / without)
                 keyheat.detach()
-            report.figure(f"others' system calls slowed by the {name} hook",
-                          100 * (statistics.median(ratios) - 1), "%", at_most=limit)
+            report.figure(f"slowed by the {name} hook", 100 * (statistics.median(ratios) - 1), "%",
+                          at_most=limit)
 
 
 def report_memory(report, keys):
@@ -292,7 +319,7 @@ def reaction(report):
         for round_number in range(ROUNDS):
             keyheat = lab.attach(server)
             keyheat.wait_status(lambda status: status["probe"] == "batch", "the batch probe")
-            time.sleep(0.15 * round_number)
+            time.sleep(0.07 * round_number)
             start = time.monotonic()
             server.call("EVAL", "return redis.call('GET', 'undeclared')", 0)
             wait_until(lambda: "now on the function" in keyheat.log(), "the return", interval=0.001)
@@ -301,5 +328,5 @@ def reaction(report):
     report.figure("longest", max(delays), " ms", at_most=200)
 
 
-Report.main(get, unpipelined, set_and_mget, large, function, hooks, evicting, idle, memory_1m,
-            memory_10m, reaction)
+Report.main(get, sets, mget, large_get, large_set, unpipelined, other_hooks, function, evicting,
+            idle, others, memory_1m, memory_10m, reaction)
