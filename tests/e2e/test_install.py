@@ -59,7 +59,7 @@ def test_the_daemon_tells_systemd_that_it_is_ready_and_alive(lab, server):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(str(lab.dir / "notify"))
         systemd.settimeout(20)
-        lab.attach(server, env={"NOTIFY_SOCKET": str(lab.dir / "notify"), "WATCHDOG_USEC": "400000"})
+        lab.attach(server, env={"NOTIFY_SOCKET": str(lab.dir / "notify")})
         heard = b""
         while b"READY=1" not in heard or heard.count(b"WATCHDOG=1") < 2:
             heard += systemd.recv(1000)
@@ -93,7 +93,8 @@ def test_completion(prefix, line, expected):
 def test_destdir_stages_and_uninstall_removes(lab):
     stage = lab.dir / "a stage"
     make(lab, "install", "PREFIX=/opt/k", f"DESTDIR={stage}")
-    assert "=/opt/k/bin/keyheat " in (stage / "opt/k/lib/systemd/system/keyheat@.service").read_text()
+    unit = stage / "opt/k/lib/systemd/system/keyheat@.service"
+    assert "=/opt/k/bin/keyheat " in unit.read_text()
     make(lab, "uninstall", "PREFIX=/opt/k", f"DESTDIR={stage}")
     assert not [path for path in stage.rglob("*") if not path.is_dir()]
 

@@ -1,5 +1,7 @@
 #include "cli/help.h"
 
+#include <stdlib.h>
+
 #include "cli/args.h"
 
 REGISTRY_DECLARE(cli_commands, struct cli_command);
@@ -12,20 +14,25 @@ const struct cli_command *cli_find_command(const char *name)
     return NULL;
 }
 
-static bool comes_before(const struct cli_command *a, const struct cli_command *b)
+static int by_position(const void *left, const void *right)
 {
-    return a->position != b->position ? a->position < b->position : strcmp(a->name, b->name) < 0;
+    const struct cli_command *a = *(const struct cli_command *const *)left;
+    const struct cli_command *b = *(const struct cli_command *const *)right;
+
+    return a->position != b->position ? a->position - b->position : strcmp(a->name, b->name);
 }
 
-static const struct cli_command *command_after(const struct cli_command *previous)
+static void print_commands(FILE *out)
 {
-    const struct cli_command *next = NULL;
+    size_t count = (size_t)(__stop_cli_commands - __start_cli_commands);
+    const struct cli_command **sorted = must(calloc(count, sizeof(*sorted)));
 
-    REGISTRY_FOREACH (cli_commands, command)
-        if ((!previous || comes_before(previous, *command)) &&
-            (!next || comes_before(*command, next)))
-            next = *command;
-    return next;
+    memcpy(sorted, __start_cli_commands, count * sizeof(*sorted));
+    qsort(sorted, count, sizeof(*sorted), by_position);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "  %-10s%.*s\n", sorted[i]->name, (int)strcspn(sorted[i]->summary, "\n"),
+                sorted[i]->summary);
+    free(sorted);
 }
 
 void help_overview(FILE *out)
@@ -34,10 +41,7 @@ void help_overview(FILE *out)
           "Measures how hot each key of a running Redis or Valkey is, and evicts by it.\n\n"
           "Commands:\n",
           out);
-    for (const struct cli_command *command = command_after(NULL); command;
-         command = command_after(command))
-        fprintf(out, "  %-10s%.*s\n", command->name, (int)strcspn(command->summary, "\n"),
-                command->summary);
+    print_commands(out);
     fputs("\nExample:\n"
           "  sudo keyheat attach --port 6379 --maxmemory 1gb --maxmemory-policy allkeys-heat\n\n"
           "`keyheat COMMAND --help` tells more, and `keyheat --version` gives the version.\n",

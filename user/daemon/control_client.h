@@ -29,5 +29,5 @@ struct control_client {
     struct kept_state *states;
 };
 
-/* The body of a client's thread. Leaves `fd` open. */
-void control_client_serve(void *client);
+/* The body of the thread of the client in `argument`. Leaves `fd` open. */
+void control_client_serve(void *argument);

@@ -20,9 +20,8 @@ static const struct {
     const char *pattern;
     enum merging how;
 } mergings[] = {
-    {"*_pid", DROP},   {"*_port", DROP},      {"*maxmemory", LIMIT}, {"*cpu*", SUM},
-    {"*_ratio", MEAN}, {"*_share", MEAN},     {"*_ms", MOST},        {"*_seconds", MOST},
-    {"lfu_*", MOST},   {"maxmemory_*", MOST}, {"dry_run", MOST},     {"backstop", MOST},
+    {"*_pid", DROP},   {"*_port", DROP},  {"*maxmemory", LIMIT}, {"*cpu*", SUM},
+    {"*_ratio", MEAN}, {"*_share", MEAN}, {"*_ms_ago", MOST},    {"*_seconds", MOST},
 };
 
 json_t *status_field(const json_t *fields, const char *prefix, const char *name)

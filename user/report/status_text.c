@@ -34,8 +34,9 @@ static struct short_text as_percent(const json_t *field)
     return out;
 }
 
-#define COUNT(name) as_count(json_object_get(fields, name)).text
-#define SIZE(name)  as_size(json_object_get(fields, name)).text
+#define COUNT(name)   as_count(json_object_get(fields, name)).text
+#define PERCENT(name) as_percent(json_object_get(fields, name)).text
+#define SIZE(name)    as_size(json_object_get(fields, name)).text
 
 static void print_state(FILE *out, const json_t *fields)
 {
@@ -100,11 +101,17 @@ static void print_traffic(FILE *out, const json_t *fields)
 
 static void print_observation(FILE *out, const json_t *fields)
 {
-    fprintf(out, LABEL "%s: %s accesses seen, %s events dropped\n", "Probe", words(fields, "probe"),
-            COUNT("observed_accesses"), COUNT("dropped_events"));
-    fprintf(out, LABEL "%s, of which about %s are tracked\n", "Keys", COUNT("keys"),
-            COUNT("tracked_keys"));
-    fprintf(out, LABEL "%s of memory\n", "Own cost", SIZE("keyheat_memory"));
+    const char *reason = words(fields, "probe_reason");
+    const char *doubt = words(fields, "probe_doubt");
+
+    fprintf(out, LABEL "%s%s%s\n", "Probe", words(fields, "probe"), *reason ? ": " : "", reason);
+    fprintf(out, LABEL "%s accesses, lately %s of the server's; %s events dropped\n", "Seen",
+            COUNT("observed_accesses"), PERCENT("probe_seen_share"), COUNT("dropped_events"));
+    if (*doubt && strcmp(doubt, "none") != 0)
+        fprintf(out, LABEL "%s\n", "Doubt", doubt);
+    fprintf(out, LABEL "%s of memory and %s of a core; about %s of a core in the server\n",
+            "Own cost", SIZE("keyheat_memory"), PERCENT("keyheat_cpu_share"),
+            PERCENT("probe_cpu_share"));
 }
 
 static void print_rule(FILE *out, const json_t *fields, const char *prefix, const char *label)
@@ -144,6 +151,9 @@ void status_print(FILE *out, json_t *merged, json_t *shards)
     fprintf(out, LABEL, "Memory");
     print_memory(out, merged);
     fprintf(out, "\n" LABEL "%s\n", "Policy", words(merged, "maxmemory_policy"));
+    fprintf(out, LABEL "%s, of which about %s are tracked\n", "Keys",
+            as_count(json_object_get(merged, "keys")).text,
+            as_count(json_object_get(merged, "tracked_keys")).text);
     print_traffic(out, merged);
     print_observation(out, merged);
     print_rules(out, merged);
