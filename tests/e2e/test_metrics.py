@@ -39,7 +39,8 @@ def evicting(lab, server, port):
                     protect="""'a"b\\c*'""", quota="secret:* 1mb")
     lab.load(server, prefix="secret:", keys=5000, size=1000, look_aside=True, rate=2000, pipeline=8)
     lab.load(server, prefix="other:", keys=10, look_aside=True, rate=100)
-    kh.wait_status(lambda status: status["evicted_keys"] > 100, "evictions")
+    kh.wait_status(lambda status: status["evicted_keys"] > 100 and "rule_1_bytes" in status,
+                   "evictions")
     return kh
 
 
@@ -59,6 +60,10 @@ def test_figures_agree_with_info_and_name_no_key(lab, server):
     assert values["keyheat_cpu_seconds_total"] > 0 and values["keyheat_memory_bytes"] > MB
     assert values['keyheat_rule_quota_bytes{rule="quota secret:*"}'] == MB
     assert values['keyheat_rule_evicted_keys_total{rule="quota secret:*"}'] > 100
+    documented = (ROOT / "docs/observing.md").read_text().partition("| Metric,")[2].split("\n\n")[0]
+    for row in documented.splitlines()[2:]:
+        for name in re.findall(r"`(\w+)", row.split("|")[1]):
+            assert f"# TYPE keyheat_{name} " in text
     assert not re.search(r"secret:\d", text)
 
     kh.set(protect=" ".join(f"p{i // 2}:*" for i in range(1000)))

@@ -13,7 +13,7 @@ static const struct {
     {"client", "a client deleted it"},
     {"expiry", "it expired"},
     {"server_eviction", "the server evicted it"},
-    {"keyheat", "keyheat evicted it too long ago to remember (set eviction-log to keep a record)"},
+    {"keyheat", "keyheat evicted it before its records begin (an eviction-log keeps more)"},
 };
 
 static bool has(const json_t *key, const char *field)
@@ -47,11 +47,12 @@ PRINTF_LIKE(2) static void line(const char *label, const char *format, ...)
 static void print_count(const json_t *key, const char *label, const char *field, const char *rate)
 {
     struct short_text count = text_count(number(key, field));
+    const char *about = number(key, field) < 16 ? "" : "about ";
 
     if (number(key, rate) > 0)
-        line(label, "about %s; now %.1f a second", count.text, number(key, rate));
+        line(label, "%s%s; now %.1f a second", about, count.text, number(key, rate));
     else if (has(key, field))
-        line(label, "%s%s", number(key, field) < 16 ? "" : "about ", count.text);
+        line(label, "%s%s", about, count.text);
 }
 
 static void print_heat(const json_t *key)

@@ -1,27 +1,9 @@
 #include "cli/top_view.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "base/text.h"
-
-/* Keeps a failure for the caller, who may have the screen to restore before it can be printed. */
-static json_t *read_json(struct conn *conn, struct error *error)
-{
-    const redisReply *reply = conn_reply(conn);
-    json_t *value = NULL;
-
-    if (!reply)
-        fail(error, EIO, "no answer from the daemon: %s; see its log", conn_failure(conn));
-    else if (reply->type == REDIS_REPLY_ERROR)
-        fail(error, EIO, "%s", reply->str + (reply_is_error(reply, "ERR ") ? 4 : 0));
-    else if (reply->type == REDIS_REPLY_STRING)
-        value = json_loadb(reply->str, reply->len, 0, NULL);
-    if (reply && reply->type != REDIS_REPLY_ERROR && !value)
-        fail(error, EIO, "the answer is not a keyheat daemon's; check --control");
-    return value;
-}
 
 static double total(const struct top_view *view, const char *field)
 {
@@ -30,7 +12,7 @@ static double total(const struct top_view *view, const char *field)
 
 static bool add_totals(json_t *totals, struct conn *conn, struct error *error)
 {
-    json_t *summary = read_json(conn, error);
+    json_t *summary = cli_read_json(conn, error);
     const char *field;
     json_t *value;
 
@@ -67,7 +49,7 @@ bool top_view_fetch(struct top_view *view, struct error *error)
         conn_flush(view->conns[i]);
     }
     for (size_t i = 0; i < view->conn_count; i++) {
-        json_t *array = read_json(view->conns[i], error);
+        json_t *array = cli_read_json(view->conns[i], error);
 
         rows_from_json(&rows, array);
         json_decref(array);

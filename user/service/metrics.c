@@ -7,7 +7,6 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/number.h"
@@ -40,17 +39,12 @@ struct endpoint {
 
 static sds expose(struct metrics *metrics)
 {
-    struct timespec cpu;
-
     turn_take();
 
     json_t *fields = daemon_info(metrics->daemon);
     struct age_histogram ages = metrics->ages;
 
-    json_object_set_new(fields, "keys", json_integer((json_int_t)metrics->daemon->info.keys));
     turn_give();
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
-    json_object_set_new(fields, "cpu_seconds", json_real(cpu.tv_sec + cpu.tv_nsec / 1e9));
 
     sds text = must(exposition_append(must(sdsempty()), fields, &ages));
 
