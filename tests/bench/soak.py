@@ -6,7 +6,7 @@ import argparse
 import random
 import statistics
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 
 from harness import MB, Lab, wait_until
 from harness.faults import (SteppedClock, drop_connections, run_long_script, silence_probes,
@@ -31,7 +31,7 @@ class Soak:
     def attach(self):
         self.daemon = self.lab.attach(self.server, wrapper=self.clock.wrapper, maxmemory=LIMIT,
                                       maxmemory_policy="volatile-lru")
-        self.footprints = []
+        self.footprints = defaultdict(list)  # by probe, since each has its own fixed cost
 
     def populate(self):
         """Databases 0 and 1 get the same keys, so that a swap leaves both complete."""
@@ -133,7 +133,10 @@ class Soak:
             assert self.server.evicted() != evicted_by_server, f"keyheat took {lost} busy keys"
             self.busy_lost_to_backstop += lost
             self.server.fill("busy:", BUSY, ttl=TTL, db=2)
-        self.footprints.append((self.daemon.status()["keyheat_memory"], self.daemon.descriptors()))
+        status = self.daemon.status()
+        footprint = (status["keyheat_memory"], self.daemon.descriptors())
+        self.footprints[status["probe"]].append(footprint)
+        print(f"{status['probe']} probe, {footprint[0]:,} bytes, {footprint[1]} descriptors")
 
 
 FAULTS = [Soak.freeze_daemon, Soak.restart_server, Soak.flush, Soak.drop_connections, Soak.fork,
@@ -143,13 +146,13 @@ FAULTS = [Soak.freeze_daemon, Soak.restart_server, Soak.flush, Soak.drop_connect
 WEIGHTS = [0.3 if fault in (Soak.flush, Soak.restart_server) else 1 for fault in FAULTS]
 
 
-def check_growth(footprints):
+def check_growth(probe, footprints):
     """Compares the last daemon's second quarter, when all it needs is allocated, with its last."""
     quarter = max(1, len(footprints) // 4)
     (memory, descriptors), (memory_now, descriptors_now) = (
         map(statistics.median, zip(*part))
         for part in (footprints[:2 * quarter][-quarter:], footprints[-quarter:]))
-    print(f"memory {memory / MB:.2f} -> {memory_now / MB:.2f} MB, "
+    print(f"{probe} probe: memory {memory / MB:.2f} -> {memory_now / MB:.2f} MB, "
           f"descriptors {descriptors:g} -> {descriptors_now:g}")
     assert memory_now <= memory + MB / 2 and descriptors_now <= descriptors + 1, "the daemon grew"
 
@@ -167,12 +170,12 @@ def main():
             fault = Soak.kill_daemon if kill else soak.random.choices(FAULTS, WEIGHTS)[0]
             print(f"{elapsed:6.0f} s  {fault.__name__:<20}", end="", flush=True)
             soak.round(fault)
-            print("{:,} bytes, {} descriptors".format(*soak.footprints[-1]))
             done[fault.__name__] += 1
         print(f"{sum(done.values())} faults: {dict(done)}")
         print(f"the last daemon evicted {soak.daemon.status()['evicted_keys']} keys; none that had "
               f"to stay was lost; the server's own eviction took {soak.busy_lost_to_backstop} busy")
-        check_growth(soak.footprints)
+        for probe, footprints in soak.footprints.items():
+            check_growth(probe, footprints)
         soak.daemon.detach()
         assert soak.server.config("maxmemory-policy") == "noeviction"
 
