@@ -39,6 +39,7 @@ struct batch {
     uint64_t began_ms, touches, lost;
     int64_t idle_writes; /* look-ups for writing less changes, scaled to all keys */
     uint64_t accesses, modifications, dropped_names; /* on the board at the start */
+    bool census_done;                                /* likewise */
 };
 
 struct capture {
@@ -62,6 +63,7 @@ static void begin_batch(struct capture *capture)
     capture->batch = (struct batch){
         .names = must(sdsempty()),
         .began_ms = clock_ms() - INFO_LAG_MS, /* a touch arrives a little after its time */
+        .census_done = board->census_done,
         .accesses = board->accesses,
         .modifications = board->modifications,
         .dropped_names = board->dropped_names,
@@ -185,8 +187,8 @@ static void ask(struct capture *capture, struct pending *event, const struct tou
 static void note_read(struct capture *capture, const struct touch_event *touch)
 {
     const struct slot *slot = &touch->before;
-    bool doubted = slot->state == SLOT_UNPROVEN ||
-                   (slot->state == SLOT_EMPTY && !heat_board(capture->daemon->heat)->census_done);
+    bool doubted =
+        slot->state == SLOT_UNPROVEN || (slot->state == SLOT_EMPTY && !capture->batch.census_done);
     struct pending *event = add(capture, touch, slot->state == SLOT_LIVE ? EVENT_HIT : EVENT_MISS);
 
     if (event)

@@ -4,19 +4,31 @@
 
 #define TABLE_COLUMNS 7
 
+/*
+ * Whether a sample caught one of the hottest keys sways its hits, and hardly its misses, so the
+ * misses are scaled up by themselves (Waldspurger and others, SHARDS, FAST 2015). Where the keys in
+ * the sample can account for its having too many reads or too few, the misses are corrected too.
+ */
+static double all_misses(const struct replay_result *raw, double share, uint64_t reads)
+{
+    double lacking = (double)reads * share - (double)raw->requests;
+    double misses = (double)raw->misses;
+
+    if (lacking * lacking < 16 * raw->reads_squared)
+        misses += lacking * raw->reads_by_misses / raw->reads_squared;
+    return misses / share;
+}
+
 struct curve_point curve_point_of(const struct trace *trace, const struct replay_options *options,
                                   uint64_t reads)
 {
     struct replay_result raw = replay(trace, options);
     struct curve_point point = {.requests = raw.requests, .misses = raw.misses, .raw = raw};
 
-    /*
-     * Whether a sample caught one of the hottest keys sways its hits, and hardly its misses. So
-     * only the misses are scaled up (Waldspurger and others, SHARDS, FAST 2015).
-     */
     if (reads) {
         point.requests = reads;
-        point.misses = MIN((uint64_t)((double)raw.misses / trace->share + 0.5), reads);
+        point.misses =
+            (uint64_t)CLAMP(all_misses(&raw, trace->share, reads) + 0.5, 0, (double)reads);
     }
     point.miss_ratio = (double)point.misses / (double)MAX(point.requests, 1);
     point.byte_miss_ratio = (double)raw.missed_bytes / (double)MAX(raw.bytes, 1);

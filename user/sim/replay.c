@@ -13,7 +13,12 @@ static const struct {
     const char *name, *like;
 } natives[] = {{"server-lru", "allkeys-lru"}, {"server-lfu", "allkeys-lfu"}};
 
+struct key_tally {
+    uint32_t reads, misses;
+};
+
 struct run {
+    struct key_tally *tallies; /* null unless the trace is a sample */
     struct cache cache;
     struct replay_result result;
     uint64_t expired_ms; /* when expired keys were last cleared out */
@@ -132,6 +137,16 @@ static void count_miss(struct run *run, const struct request *request)
     result->deleted_misses += fate == FATE_DELETED;
 }
 
+static void tally_read(struct run *run, uint32_t key, bool missed)
+{
+    struct key_tally *tally = &run->tallies[key];
+
+    run->result.reads_squared += 2.0 * tally->reads + 1;
+    run->result.reads_by_misses += tally->misses + (missed ? tally->reads + 1.0 : 0);
+    tally->reads++;
+    tally->misses += missed;
+}
+
 static void serve(struct run *run, const struct request *request)
 {
     struct cache *cache = &run->cache;
@@ -151,6 +166,8 @@ static void serve(struct run *run, const struct request *request)
         run->result.requests++;
         run->result.bytes += request->op == REQUEST_READ ? request->size : 0;
         cache_touch(cache, request->key, resident, TOUCH_READ);
+        if (run->tallies)
+            tally_read(run, request->key, !resident);
         if (!resident)
             count_miss(run, request);
         if (!resident && request->op == REQUEST_READ)
@@ -220,12 +237,16 @@ struct replay_result replay(const struct trace *trace, const struct replay_optio
 
         if (i + 8 < trace->count)
             __builtin_prefetch(&run.cache.places[request[8].key]);
-        if (i == options->warm_up)
+        if (i == options->warm_up) {
             run.result = (struct replay_result){0};
+            run.tallies =
+                trace->share < 1 ? must(calloc(trace->key_count, sizeof(*run.tallies))) : NULL;
+        }
         if (now_ms != run.cache.context.now_ms)
             cache_advance(&run.cache, now_ms);
         serve(&run, request);
     }
     cache_close(&run.cache);
+    free(run.tallies);
     return run.result;
 }

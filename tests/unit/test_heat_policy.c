@@ -1,0 +1,287 @@
+/* The heat policy: its classes, its scores, and what it learns from traffic. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#undef fail /* error.h has a function of that name */
+#include <math.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "policy/model.h"
+#include "sim/replay.h"
+#include "touch.h"
+
+#define NOW CLOCK_START_MS
+
+struct traffic {
+    struct trace trace;
+    uint64_t now_ms, random;
+};
+
+static void begin(struct traffic *traffic)
+{
+    *traffic = (struct traffic){0};
+    trace_init(&traffic->trace);
+}
+
+static double uniform(struct traffic *traffic)
+{
+    return (double)(hash_mix(++traffic->random, 7) >> 11) * 0x1p-53;
+}
+
+/* Zipf's law with an exponent of 1. */
+static long skewed(struct traffic *traffic, double keys)
+{
+    return lround(pow(keys, uniform(traffic)));
+}
+
+static void add(struct traffic *traffic, enum event_op op, const char *prefix, long key,
+                uint64_t size)
+{
+    struct trace_event event = {.time_ms = traffic->now_ms++, .op = op, .size = size};
+    struct error error;
+    char name[64];
+
+    snprintf(name, sizeof(name), "%s%ld", prefix, key);
+    trace_name(&event, 0, bytes_of(name));
+    assert_int_equal(trace_add(&traffic->trace, &event, &error), 0);
+}
+
+static double misses(const struct trace *trace, const char *policy, uint64_t maxmemory,
+                     size_t warm_up)
+{
+    struct replay_options options = {
+        .maxmemory = maxmemory, .samples = 5, .lfu = {10, 1}, .warm_up = warm_up};
+
+    assert_true(contender_find(bytes_of(policy), &options.contender));
+    struct replay_result result = replay(trace, &options);
+    return (double)result.misses / (double)result.requests;
+}
+
+static void test_age_buckets_start_where_they_say(void **state)
+{
+    (void)state;
+    for (__u32 bucket = 1; bucket < REUSE_AGES; bucket++) {
+        assert_int_equal(reuse_age_bucket(reuse_age_start(bucket)), bucket);
+        assert_int_equal(reuse_age_bucket(reuse_age_start(bucket) - 1), bucket - 1);
+    }
+    assert_int_equal(reuse_age_bucket(STAMP_MAX_AGE_MS), REUSE_AGES - 1);
+}
+
+static void test_ids_do_not_change_a_prefix_class(void **state)
+{
+    static const char *const alike[][2] = {
+        {"user:17:cart:3", "user:4711:cart:x"},
+        {"session:ab3f", "session:9"},
+        {"page12", "page7"},
+        {"/img/2024/a.png", "/img/1999/a.jpg"},
+        {"17", "4711"},
+        {"v2:user:1", "v2:user:alice"},
+    };
+    static const char *const apart[][2] = {
+        {"user:1", "cart:1"}, {"app1:k:1", "app2:k:1"}, {"hot1", "cold1"}, {"a:1", "b:1"}};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(alike); i++)
+        assert_int_equal(trace_prefix(bytes_of(alike[i][0])), trace_prefix(bytes_of(alike[i][1])));
+    for (size_t i = 0; i < COUNT_OF(apart); i++)
+        assert_int_not_equal(trace_prefix(bytes_of(apart[i][0])),
+                             trace_prefix(bytes_of(apart[i][1])));
+}
+
+static void write_key(struct board *board, struct slot *slot, uint64_t now_ms)
+{
+    touch_apply(board, slot, TOUCH_WRITE, now_ms);
+    touch_apply(board, slot, TOUCH_MODIFY, now_ms);
+}
+
+static void test_a_fill_is_not_an_overwrite(void **state)
+{
+    static struct board board = {.learning = 1};
+    struct slot slot = {.state = SLOT_GHOST};
+
+    (void)state;
+    touch_apply(&board, &slot, TOUCH_READ, NOW);
+    write_key(&board, &slot, NOW + 5);
+    assert_int_equal(reuse_habit(&slot), HABIT_READ_ONCE);
+    touch_apply(&board, &slot, TOUCH_DELETE, NOW + 10);
+    touch_apply(&board, &slot, TOUCH_READ, NOW + 105);
+    assert_int_equal(board.reuse.by_size[HABIT_READ_ONCE][0][reuse_age_bucket(100)], 1);
+    write_key(&board, &slot, NOW + 106);
+    assert_int_equal(reuse_habit(&slot), HABIT_READ_TWICE);
+    write_key(&board, &slot, NOW + 107);
+    assert_int_equal(reuse_habit(&slot), HABIT_REWRITTEN);
+}
+
+static void test_score_weighs_size_cost_age_and_ttl(void **state)
+{
+    struct policy_context context = {.now_ms = NOW};
+    struct slot slot = {.seen = 1, .reads = 2, .size = size_encode(1024, 0)};
+
+    (void)state;
+    slot.accessed = slot.modified = stamp_ago(5000, NOW);
+    struct policy_key plain = {.slot = slot, .cost = 1}, other = plain;
+    double score = ranking_heat.score(&context, &plain);
+
+    other.cost = 10;
+    assert_float_equal(ranking_heat.score(&context, &other) / score, 10, 1e-6);
+    other = plain;
+    other.slot.size = size_encode(4096, 0);
+    assert_float_equal(ranking_heat.score(&context, &other) / score, 0.25, 1e-6);
+    other = plain;
+    other.slot.accessed = stamp_ago(50000, NOW);
+    assert_true(ranking_heat.score(&context, &other) < score / 4);
+    other = plain;
+    other.expires_at_ms = NOW + 100;
+    assert_true(ranking_heat.score(&context, &other) < score / 20);
+    other.expires_at_ms = NOW + 3600000;
+    assert_true(ranking_heat.score(&context, &other) > score * 0.99);
+}
+
+/* The probe and the daemon race on slots, so any bits may turn up. */
+static void test_any_slot_has_a_finite_worth(void **state)
+{
+    static struct reuse_counts counts;
+    struct reuse_model *model = model_new();
+
+    (void)state;
+    for (uint64_t i = 0; i < 40000; i++) {
+        uint64_t bits[2] = {hash_mix(i, 1), hash_mix(i, 2)};
+        struct slot slot;
+
+        memcpy(&slot, bits, sizeof(slot));
+        slot.accessed = i % 9 ? stamp_ago(bits[0] >> (28 + i % 36), NOW) : STAMP_NONE;
+        model_expose(model, &slot, NOW, ldexpf(1, (int)(i % 50) - 5));
+        float rate = model_hit_rate(model, &slot, NOW);
+
+        assert_true(isfinite(rate) && rate > 0);
+        reuse_touch(&slot, &counts, TOUCH_READ, NOW, 0);
+        if (i % 200 == 0)
+            model_learn(model, &counts, (int)(i / 200 % MODEL_STEPS), 0.5F);
+    }
+    model_free(model);
+}
+
+static void test_beats_the_servers_policies_in_half_the_memory(void **state)
+{
+    struct traffic traffic;
+
+    (void)state;
+    begin(&traffic);
+    for (int i = 0; i < 40000; i++) {
+        long key = skewed(&traffic, 20000);
+
+        add(&traffic, EVENT_READ, "k:", key, 64U << hash_mix(key, 3) % 11);
+    }
+    trace_finish(&traffic.trace);
+    uint64_t memory = trace_footprint(&traffic.trace) / 30;
+    double heat = misses(&traffic.trace, "allkeys-heat", memory, 0);
+
+    assert_true(heat < misses(&traffic.trace, "server-lfu", 2 * memory, 0));
+    assert_true(heat < misses(&traffic.trace, "server-lru", 2 * memory, 0));
+    trace_free(&traffic.trace);
+}
+
+/* Half the new keys are read once more, 2,000 keys later. The cache holds 1,300. */
+static double misses_of_second_reads(const char *other_prefix)
+{
+    struct traffic traffic;
+
+    begin(&traffic);
+    for (long key = 0; key < 15000; key++) {
+        add(&traffic, EVENT_WRITE, "job:", 2 * key, 936);
+        add(&traffic, EVENT_WRITE, other_prefix, 2 * key + 1, 936);
+        if (key >= 1000)
+            add(&traffic, EVENT_READ, "job:", 2 * (key - 1000), 936);
+    }
+    trace_finish(&traffic.trace);
+    double ratio = misses(&traffic.trace, "allkeys-heat", 1300000, traffic.trace.count / 2);
+
+    trace_free(&traffic.trace);
+    return ratio;
+}
+
+static void test_learns_which_prefix_is_read(void **state)
+{
+    (void)state;
+    assert_true(misses_of_second_reads("log:") < 0.1);
+    assert_true(misses_of_second_reads("job:") > 0.3);
+}
+
+static void test_drops_keys_that_are_written_and_never_read(void **state)
+{
+    struct traffic traffic;
+
+    (void)state;
+    begin(&traffic);
+    for (int i = 0; i < 20000; i++) {
+        add(&traffic, EVENT_READ, "k:", lround(uniform(&traffic) * 800), 936);
+        add(&traffic, EVENT_WRITE, "k:", 1000 + lround(uniform(&traffic) * 800), 936);
+    }
+    trace_finish(&traffic.trace);
+    assert_true(misses(&traffic.trace, "allkeys-heat", 1000000, 20000) < 0.03);
+    assert_true(misses(&traffic.trace, "allkeys-lru", 1000000, 20000) > 0.3);
+    assert_true(misses(&traffic.trace, "allkeys-lfu", 1000000, 20000) > 0.15);
+    trace_free(&traffic.trace);
+}
+
+/* Each set fills nine tenths of the cache. The counts start five reads a key after the shift. */
+static void test_recovers_from_a_shift(void **state)
+{
+    static const char *const later[] = {"k:", "new:"};
+
+    (void)state;
+    for (size_t i = 0; i < COUNT_OF(later); i++) {
+        struct traffic traffic;
+
+        begin(&traffic);
+        for (int at = 0; at < 40000; at++)
+            add(&traffic, EVENT_READ, at < 30000 ? "k:" : later[i],
+                at / 30000 * 1000L + lround(uniform(&traffic) * 900), 936);
+        trace_finish(&traffic.trace);
+        assert_true(misses(&traffic.trace, "allkeys-heat", 1000000, 34500) < 0.03);
+        assert_true(misses(&traffic.trace, "allkeys-lfu", 1000000, 34500) > 0.3);
+        trace_free(&traffic.trace);
+    }
+}
+
+/* Recency is all that this traffic offers, and the cache is full after a few hundred reads. */
+static void test_is_no_worse_than_lru_while_learning(void **state)
+{
+    (void)state;
+    for (int count = 1000; count <= 16000; count *= 4) {
+        struct traffic traffic;
+
+        begin(&traffic);
+        for (int at = 0; at < count; at++)
+            add(&traffic, EVENT_READ, "k:", at / 3 + lround(log(uniform(&traffic)) * 60), 936);
+        trace_finish(&traffic.trace);
+        double lru = misses(&traffic.trace, "server-lru", 150000, 0);
+
+        assert_true(misses(&traffic.trace, "allkeys-heat", 150000, 0) <= lru);
+        assert_true(misses(&traffic.trace, "allkeys-heat", 150000, 0) <=
+                    1.03 * misses(&traffic.trace, "allkeys-lru", 150000, 0));
+        trace_free(&traffic.trace);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_age_buckets_start_where_they_say),
+        cmocka_unit_test(test_ids_do_not_change_a_prefix_class),
+        cmocka_unit_test(test_a_fill_is_not_an_overwrite),
+        cmocka_unit_test(test_score_weighs_size_cost_age_and_ttl),
+        cmocka_unit_test(test_any_slot_has_a_finite_worth),
+        cmocka_unit_test(test_beats_the_servers_policies_in_half_the_memory),
+        cmocka_unit_test(test_learns_which_prefix_is_read),
+        cmocka_unit_test(test_drops_keys_that_are_written_and_never_read),
+        cmocka_unit_test(test_recovers_from_a_shift),
+        cmocka_unit_test(test_is_no_worse_than_lru_while_learning),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
