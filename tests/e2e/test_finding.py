@@ -172,9 +172,13 @@ def test_a_container_is_followed_into_its_new_namespaces_by_its_id(lab):
     wait_attached(daemon, pid)
 
 
-def test_a_server_that_moves_to_another_port_is_followed(lab, server):
-    daemon = lab.attach(server, target=["--pid", server.pid])
-    server.port = free_port()
-    server.call("CONFIG", "SET", "port", server.port)
+def test_a_server_that_moves_is_followed_and_its_old_port_left_alone(lab, server):
+    daemon = lab.attach(server, target=["--pid", server.pid], maxmemory="64mb")
+    old, new = server.port, free_port()
+    server.call("CONFIG", "SET", "port", new)
+    stranger = lab.server(port=old)
+    commands = stranger.info()["total_commands_processed"]
     server.call("CLIENT", "KILL", "TYPE", "normal")
-    daemon.wait_status(lambda status: status["server_port"] == server.port)
+    daemon.wait_status(lambda status: status["server_port"] == new)
+    daemon.wait_state("governing")
+    assert stranger.info()["total_commands_processed"] == commands + 1

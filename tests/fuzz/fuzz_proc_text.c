@@ -8,16 +8,16 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = must(strndup((const char *)data, size));
-    struct listener listener;
+    struct inlet inlet;
     const char *container = inspect_container_id(text);
     int port = inspect_title_port(text);
 
     assert(port >= 0 && port <= UINT16_MAX);
     assert(!container || strlen(container) >= 64);
-    if (listener_parse_tcp(text, &listener))
-        assert(listener.port > 0 && listener.address[0]);
-    if (listener_parse_unix(text, &listener))
-        assert(!listener.port && memchr(listener.address, '\0', sizeof(listener.address)));
+    if (inlet_parse_tcp(text, &inlet))
+        assert(inlet.port > 0 && inlet.address[0]);
+    if (inlet_parse_unix(text, &inlet))
+        assert(!inlet.port && memchr(inlet.address, '\0', sizeof(inlet.address)));
     free(text);
     return 0;
 }

@@ -32,20 +32,20 @@ int inspect_title_port(const char *title)
     return (*end == ' ' || *end == '\0') && port > 0 && port <= UINT16_MAX ? (int)port : 0;
 }
 
-static const struct listener *on_port(const struct listeners *owned, int port)
+static const struct inlet *on_port(const struct inlets *owned, int port)
 {
-    const struct listener *found = NULL;
+    const struct inlet *found = NULL;
 
     for (size_t i = 0; i < owned->count; i++) {
-        const struct listener *listener = &owned->items[i];
+        const struct inlet *inlet = &owned->items[i];
 
-        if (listener->port == port && (!found || strcmp(listener->address, LOOPBACK) == 0))
-            found = listener;
+        if (inlet->port == port && (!found || strcmp(inlet->address, LOOPBACK) == 0))
+            found = inlet;
     }
     return found;
 }
 
-struct client_ports inspect_ports(const char *title, const struct listeners *owned)
+struct client_ports inspect_ports(const char *title, const struct inlets *owned)
 {
     struct client_ports ports = {.main = inspect_title_port(title)};
     int last = 0;
@@ -122,7 +122,7 @@ static void append_place(struct server *server, const char *kind, uint64_t place
     snprintf(server->id + len, sizeof(server->id) - len, "-%s%" PRIx64, kind, place);
 }
 
-static int name_by_port(struct server *server, const struct listener *main, struct error *error)
+static int name_by_port(struct server *server, const struct inlet *main, struct error *error)
 {
     if (strcmp(main->address, LOOPBACK) == 0)
         snprintf(server->id, sizeof(server->id), "%d", main->port);
@@ -167,18 +167,18 @@ static void name_by_socket(struct server *server)
     append_place(server, "dir", (uint64_t)directory.st_dev << 40 ^ directory.st_ino);
 }
 
-static int choose_address(struct server *server, const char *title, const struct listeners *owned,
+static int choose_address(struct server *server, const char *title, const struct inlets *owned,
                           struct error *error)
 {
     const struct target *target = server->target;
     struct client_ports ports = inspect_ports(title, owned);
-    const struct listener *local = on_port(owned, 0);
+    const struct inlet *local = on_port(owned, 0);
 
     server->main_port = ports.main;
     server->port = target->tls && ports.other ? ports.other : ports.main;
     if (target->port)
         server->port = target->port;
-    const struct listener *chosen = on_port(owned, server->port);
+    const struct inlet *chosen = on_port(owned, server->port);
     if (!chosen)
         return fail(error, ENOENT,
                     "the server with pid %d does not listen%s; try again once it does", server->pid,
@@ -192,7 +192,7 @@ static int choose_address(struct server *server, const char *title, const struct
         name_by_socket(server);
         return 0;
     }
-    snprintf(server->host, sizeof(server->host), "%.46s", chosen->address);
+    server->inlet = *chosen;
     return name_by_port(server, on_port(owned, ports.main), error);
 }
 
@@ -261,10 +261,8 @@ int inspect_process(const struct target *target, pid_t pid, struct server *serve
     if (result)
         return result;
 
-    struct listeners all = listeners_near(pid);
-    struct listeners owned = listeners_owned(&all, pid);
+    struct inlets owned = inlets_of(pid);
     result = choose_address(server, title, &owned, error);
-    listeners_free(&owned);
-    listeners_free(&all);
+    inlets_free(&owned);
     return result;
 }

@@ -14,6 +14,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#define PF_EXITING    0x04
 #define PF_FORKNOEXEC 0x40
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
@@ -78,14 +79,15 @@ bool process_read(pid_t pid, struct process *process)
         if (!fields[i])
             return false;
     }
+    unsigned long flags = strtoul(fields[STAT_FLAGS], NULL, 10);
     *process = (struct process){
         .pid = pid,
         .parent = (pid_t)strtol(fields[STAT_PARENT], NULL, 10),
         .start_time = strtoull(fields[STAT_START_TIME], NULL, 10),
-        .forked = strtoul(fields[STAT_FLAGS], NULL, 10) & PF_FORKNOEXEC,
+        .forked = flags & PF_FORKNOEXEC,
         .thread = strtol(fields[STAT_EXIT_SIGNAL], NULL, 10) < 0,
     };
-    return fields[STAT_STATE][0] != 'Z' && fields[STAT_STATE][0] != 'X';
+    return !(flags & PF_EXITING);
 }
 
 bool process_shares(pid_t one, pid_t other, const char *entry)

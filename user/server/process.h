@@ -15,7 +15,7 @@ struct process {
     bool thread; /* of another process */
 };
 
-/* False if there is no such process, or if it has ended and only awaits its parent. */
+/* False if there is no such process, or if it is ending, which takes a large one seconds. */
 bool process_read(pid_t pid, struct process *process);
 /* open() and fopen() of /proc/PID/`entry`. */
 int process_open(pid_t pid, const char *entry, int flags);

@@ -154,6 +154,16 @@ static int shake_hands(struct stream *stream, const struct target *target, struc
     return MIN(result, 0);
 }
 
+/* If not, another process has the port by now, and must not be sent the password or a command. */
+static bool still_listens(struct server server)
+{
+    bool had_turn = turn_pause();
+    bool listens = server_is_running(&server) && inlet_is_held(&server.inlet, server.pid);
+
+    turn_resume(had_turn);
+    return listens;
+}
+
 static int open_port(struct stream *stream, const struct server *server, struct error *error)
 {
     struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
@@ -163,19 +173,18 @@ static int open_port(struct stream *stream, const struct server *server, struct 
 
     *stream = (struct stream){.fd = -1};
     snprintf(port, sizeof(port), "%d", server->port);
-    if (getaddrinfo(server->host, port, &hints, &address))
-        return fail(error, EINVAL, "'%s' is not an address", server->host);
+    if (getaddrinfo(server->inlet.address, port, &hints, &address))
+        return fail(error, EINVAL, "'%s' is not an address", server->inlet.address);
     int result = connect_address(stream, server->pid, address, error);
     freeaddrinfo(address);
-    /* Else another process may have the port by now, and must not be sent the password. */
-    if (result == 0 && !server_is_running(server))
-        result = fail(error, ESRCH, "pid %d has ended", server->pid);
+    if (result == 0 && !still_listens(*server))
+        result = fail(error, ESRCH, "pid %d no longer listens there", server->pid);
     if (result == 0 && server->target->tls)
         result = shake_hands(stream, server->target, error);
     if (result == 0)
         return 0;
     stream_close(stream);
-    return fail(error, -result, "cannot connect to port %s of %s: %s", port, server->host,
+    return fail(error, -result, "cannot connect to port %s of %s: %s", port, server->inlet.address,
                 error->text);
 }
 

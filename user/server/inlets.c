@@ -1,0 +1,170 @@
+#include "server/inlets.h"
+
+#include <arpa/inet.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "server/process.h"
+
+#define UNIX_ACCEPTS 0x10000
+
+static const char *skip_fields(const char *line, int count)
+{
+    line += strspn(line, " ");
+    while (count--) {
+        line += strcspn(line, " \n");
+        line += strspn(line, " ");
+    }
+    return line;
+}
+
+/* The kernel prints an address as 32-bit words in hexadecimal, each in the machine's order. */
+static void parse_address(const char *hex, size_t words, struct inlet *inlet)
+{
+    struct in6_addr address = {0};
+    bool six = words > 1;
+
+    for (size_t i = 0; i < words; i++) {
+        char word[9] = {0};
+
+        memcpy(word, hex + 8 * i, 8);
+        address.s6_addr32[i] = (uint32_t)strtoul(word, NULL, 16);
+    }
+    if (IN6_IS_ADDR_UNSPECIFIED(&address))
+        snprintf(inlet->address, sizeof(inlet->address), six ? "::1" : "127.0.0.1");
+    else
+        inet_ntop(six ? AF_INET6 : AF_INET, &address, inlet->address, sizeof(inlet->address));
+}
+
+bool inlet_parse_tcp(const char *line, struct inlet *inlet)
+{
+    const char *local = skip_fields(line, 1);
+    size_t digits = strspn(local, "0123456789ABCDEF");
+
+    if ((digits != 8 && digits != 32) || local[digits] != ':' ||
+        strtoul(skip_fields(line, 3), NULL, 16) != TCP_LISTEN)
+        return false;
+    *inlet = (struct inlet){
+        .inode = strtoull(skip_fields(line, 9), NULL, 10),
+        .port = (uint16_t)strtoul(local + digits + 1, NULL, 16),
+    };
+    parse_address(local, digits / 8, inlet);
+    return inlet->port != 0;
+}
+
+bool inlet_parse_unix(const char *line, struct inlet *inlet)
+{
+    const char *path = skip_fields(line, 7);
+    size_t len = strcspn(path, "\n");
+
+    if (!(strtoul(skip_fields(line, 3), NULL, 16) & UNIX_ACCEPTS) || len == 0 || *path == '@' ||
+        len >= sizeof(inlet->address))
+        return false;
+    *inlet = (struct inlet){.inode = strtoull(skip_fields(line, 6), NULL, 10)};
+    memcpy(inlet->address, path, len);
+    return true;
+}
+
+static void add(struct inlets *list, const struct inlet *inlet)
+{
+    if (powerof2(list->count))
+        list->items = must(reallocarray(list->items, MAX(2 * list->count, 1), sizeof(*inlet)));
+    list->items[list->count++] = *inlet;
+}
+
+static void read_table(struct inlets *list, pid_t pid, const char *table, bool tcp)
+{
+    FILE *file = process_fopen(pid, table);
+    struct inlet inlet;
+    char line[512];
+
+    if (!file)
+        return;
+    for (bool heading = true; fgets(line, sizeof(line), file); heading = false) {
+        if (tcp ? inlet_parse_tcp(line, &inlet) : inlet_parse_unix(line, &inlet))
+            add(list, &inlet);
+        else if (tcp && !heading)
+            break; /* listeners come first, and connections may be very many */
+    }
+    fclose(file);
+}
+
+struct inlets inlets_near(pid_t pid)
+{
+    struct inlets all = {0};
+
+    read_table(&all, pid, "net/tcp", true);
+    read_table(&all, pid, "net/tcp6", true);
+    read_table(&all, pid, "net/unix", false);
+    return all;
+}
+
+static uint64_t socket_inode(int fds, const char *name)
+{
+    static const char prefix[] = "socket:[";
+    char link[64] = {0};
+
+    if (readlinkat(fds, name, link, sizeof(link) - 1) < 0 ||
+        strncmp(link, prefix, strlen(prefix)) != 0)
+        return 0;
+    return strtoull(link + strlen(prefix), NULL, 10);
+}
+
+struct inlets inlets_owned(const struct inlets *all, pid_t pid)
+{
+    struct inlets owned = {0};
+    int directory = process_open(pid, "fd", O_RDONLY | O_DIRECTORY);
+
+    if (directory < 0)
+        return owned;
+    DIR *fds = must(fdopendir(directory));
+    for (const struct dirent *entry; owned.count < all->count && (entry = readdir(fds));) {
+        uint64_t inode = socket_inode(directory, entry->d_name);
+
+        for (size_t i = 0; inode && i < all->count; i++) {
+            if (all->items[i].inode != inode)
+                continue;
+            add(&owned, &all->items[i]);
+            owned.items[owned.count - 1].fd = (int)strtol(entry->d_name, NULL, 10);
+        }
+    }
+    closedir(fds);
+    return owned;
+}
+
+struct inlets inlets_of(pid_t pid)
+{
+    struct inlets all = inlets_near(pid);
+    struct inlets owned = inlets_owned(&all, pid);
+
+    inlets_free(&all);
+    return owned;
+}
+
+bool inlet_is_held(const struct inlet *inlet, pid_t pid)
+{
+    char path[64];
+    bool held = false;
+
+    snprintf(path, sizeof(path), "/proc/%d/fd/%d", pid, inlet->fd);
+    if (socket_inode(AT_FDCWD, path) == inlet->inode)
+        return true;
+
+    struct inlets owned = inlets_of(pid);
+    for (size_t i = 0; i < owned.count; i++)
+        held |= owned.items[i].port == inlet->port &&
+                strcmp(owned.items[i].address, inlet->address) == 0;
+    inlets_free(&owned);
+    return held;
+}
+
+void inlets_free(struct inlets *inlets)
+{
+    free(inlets->items);
+    *inlets = (struct inlets){0};
+}
