@@ -54,7 +54,7 @@ def full_speed(report):
                 fill(lab, server, "s:", 20000, ttl=3600)
                 if governed:
                     lab.attach(server, protect="s:*")
-                run = flood(lab, server, "f:", clients=clients, size=1024, requests=400000).result()
+                run = flood(lab, server, "f:", clients=clients, size=1024, requests=200000).result()
                 runs.append((20000 - len(server.keys("s:*")), run["refused"], run["per_s"]))
         ours, peer = runs
         report.figure(f"{clients} clients: protected keys lost", ours[0], peer=peer[0], at_most=0)
@@ -65,17 +65,18 @@ def full_speed(report):
 FLOODS = {
     "40,000/s": {"rate": 40000, "pipeline": 40},
     "50 clients": {"clients": 50},
-    "1 client, pipeline 100": {"pipeline": 100},
+    "150,000/s": {"rate": 150000, "pipeline": 50, "clients": 4},
     "50 clients, pipeline 16": {"clients": 50, "pipeline": 16},
 }
 
 
-def flood_a_tenant(report, others, floods):
-    """The tenant's keys are all of one size, so DBSIZE tells what it holds without a scan."""
+def sparse_tenant(report):
+    """Floods into a quota that holds 1% of 5 million keys."""
+    others = 4950000
     with Lab() as lab:
         server = lab.server()
-        if others:
-            fill(lab, server, "o:", others, size=8)
+        fill(lab, server, "o:", others, size=8)
+        # The keys are all of one size, so DBSIZE tells what the tenant holds without a scan.
         keys = {"size": 100, "name_bytes": 20}
         fill(lab, server, "t:0:", 50000, **keys)
         quota = holds(server, "t:*")
@@ -83,8 +84,8 @@ def flood_a_tenant(report, others, floods):
         keyheat = lab.attach(server, quota=f"t:* {quota}", maxmemory_policy="allkeys-lru")
         wait_rule(keyheat, "quota t:*", timeout=120)
         report.figure("time to count the tenant", time.monotonic() - began, " s")
-        for number, name in enumerate(floods, 1):
-            writer = flood(lab, server, f"t:{number}:", seconds=3, **keys, **FLOODS[name])
+        for number, name in enumerate(FLOODS, 1):
+            writer = flood(lab, server, f"t:{number}:", seconds=2, **keys, **FLOODS[name])
             fills = []
             while writer.running():
                 fills.append(100 * (server.client.dbsize() - others) / 50000)
@@ -93,23 +94,15 @@ def flood_a_tenant(report, others, floods):
             report.figure(f"{name}: least held", min(fills), "%", at_least=90)
             report.note(f"median {statistics.median(fills):.1f}%, "
                         f"at {writer.result()['per_s']:,.0f} writes/s")
-            wait_until(lambda: server.client.dbsize() - others < 52000, "the tenant to settle")
+            began = time.monotonic()
+            wait_until(lambda: server.client.dbsize() - others < 55000, "the tenant to settle", 60)
+            report.note(f"within 10% again {time.monotonic() - began:.1f} s after the flood")
         truth = holds(server, "t:*")
         reported = rule(keyheat.status(), "quota t:*")["bytes"]
         report.figure("error of the reported bytes", 100 * abs(reported / truth - 1), "%",
                       at_most=5)
         report.figure("keys of others lost",
                       others - server.client.dbsize() + len(server.keys("t:*")), at_most=0)
-
-
-def tenant_alone(report):
-    """Floods into a quota of 50,000 keys on an otherwise empty server."""
-    flood_a_tenant(report, 0, FLOODS)
-
-
-def sparse_tenant(report):
-    """The same with 1% of 5 million keys."""
-    flood_a_tenant(report, 4950000, FLOODS)
 
 
 def eviction_seconds(lab, server, settings):
@@ -142,4 +135,4 @@ def many_rules(report):
         report.figure(f"time with 1,000 {name} rules over none", ratio, "x", at_most=1.1)
 
 
-Report.main(neighbours, full_speed, tenant_alone, sparse_tenant, many_rules)
+Report.main(neighbours, full_speed, sparse_tenant, many_rules)

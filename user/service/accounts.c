@@ -14,9 +14,11 @@
 #include "service/worker.h"
 
 #define LOOK_US 250000
+/* A step that takes longer has waited for other clients. */
+#define STEP_MOST_US 1500
 /* Rests, as multiples of the work before them: between the steps of a count... */
 #define STEP_REST      3
-#define STEP_REST_BUSY 30
+#define STEP_REST_BUSY 20
 /* ...and between counts, by how much has changed. */
 #define REST_AFTER_UPHEAVAL 2
 #define REST_USUAL          50
@@ -180,7 +182,8 @@ static long count_a_little(struct accounts *accounts, struct conn *conn)
     struct rules *rules = rules_share(accounts->rules);
     uint64_t began_us = clock_us();
     struct holding *holdings = tally_step(&accounts->tally, rules, daemon, conn);
-    uint64_t work_us = clock_us() - began_us;
+    uint64_t waited_us = clock_us() - began_us;
+    uint64_t work_us = MIN(waited_us, STEP_MOST_US);
     bool evicting = daemon->scene.evicted_keys - accounts->evicted_keys > 64;
 
     accounts->work_us += work_us;
@@ -190,8 +193,7 @@ static long count_a_little(struct accounts *accounts, struct conn *conn)
     else
         free(holdings);
     rules_free(rules);
-    return holdings ? LOOK_US
-                    : (long)MIN(work_us * (evicting ? STEP_REST_BUSY : STEP_REST), LOOK_US);
+    return holdings ? LOOK_US : (long)work_us * (evicting ? STEP_REST_BUSY : STEP_REST);
 }
 
 static long step(void *context)

@@ -12,6 +12,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/turn.h"
+#include "server/keys.h"
 
 #define SCAN_KEYS 1024
 #define MAX_DRAWS 16384
@@ -418,7 +419,7 @@ uint64_t enforcer_round(struct enforcer *enforcer, struct conn *conn)
     books_review(books);
     books_recount_if_due(books);
     if (books->changed.count > CAREFUL_KEYS && (books->check.book || enforcer->evicted_lately))
-        worker_widen(enforcer->worker);
+        keys_widen(conn, &enforcer->widened_ms);
     for (size_t i = 0; i < books->count && in_step(&round); i++)
         judge(&round, &books->all[i]);
     check_at_leisure(enforcer);

@@ -3,20 +3,18 @@
 
 #include "evict/sifter.h"
 #include "service/books.h"
-#include "service/worker.h"
 
 #define ENFORCER_IDLE_US 250000
 
-/* Starts as zeros, but for the first two fields and the sifter's scene. */
+/* Starts as zeros, but for `books` and the sifter's scene. */
 struct enforcer {
     struct books *books;
-    struct worker *worker;
     struct sifter sifter;
     uint64_t generation;
     bool dry_run, evicted_lately;
 
     uint64_t primary_ms; /* when the server last said that it is a primary */
-    uint64_t next_scan_us, next_check_ms;
+    uint64_t next_scan_us, next_check_ms, widened_ms;
     double scan_debt; /* keys to scan, at leisure, for sparse tenants whose rosters lack names */
     size_t check_cursor;
 };

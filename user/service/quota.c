@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "service/enforcer.h"
+#include "service/worker.h"
 
 /* Changes that are not urgent wait this long, so that a hot key is measured once for many. */
 #define GATHER_US 20000
@@ -77,8 +78,7 @@ static void *open_quotas(struct daemon *daemon)
                                      .step = step,
                                      .interrupted = interrupted};
     quotas->books.daemon = daemon;
-    quotas->enforcer = (struct enforcer){
-        .books = &quotas->books, .worker = &quotas->worker, .sifter.scene = &daemon->scene};
+    quotas->enforcer = (struct enforcer){.books = &quotas->books, .sifter.scene = &daemon->scene};
     return quotas;
 }
 

@@ -4,14 +4,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/turn.h"
-#include "server/keys.h"
 
-#define RETRY_US      200000
-#define WIDE_BYTES    (192U << 10)
-#define WIDE_LASTS_MS 100
+#define RETRY_US 200000
 
 static void complain(struct worker *worker, const char *cause)
 {
@@ -33,22 +29,6 @@ struct conn *worker_conn(struct worker *worker)
             complain(worker, error.text);
     }
     return daemon->probe && !daemon->info.loading ? worker->conn : NULL;
-}
-
-/*
- * In each turn of its loop the server reads from a client only what fits that client's buffer,
- * usually 16 kB: too little to delete what fifty others write meanwhile. One long argument makes
- * the buffer as long, until the server next trims it.
- */
-void worker_widen(struct worker *worker)
-{
-    static char padding[WIDE_BYTES];
-
-    if (clock_ms() - worker->widened_ms < WIDE_LASTS_MS)
-        return;
-    keys_queue_size(worker->conn, 0, (struct bytes){padding, sizeof(padding)});
-    keys_read_size(worker->conn);
-    worker->widened_ms = clock_ms();
 }
 
 void worker_hang_up(struct worker *worker)

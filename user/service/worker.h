@@ -20,7 +20,6 @@ struct worker {
     struct conn *conn;
     pthread_t thread;
     int bell;
-    uint64_t widened_ms;
     bool running, woken, complained;
 };
 
@@ -31,6 +30,4 @@ void worker_stop(struct worker *worker);
 void worker_wake(struct worker *worker);
 /* For a step: the connection, or null while the server cannot be worked on. May wait. */
 struct conn *worker_conn(struct worker *worker);
-/* Lets the connection keep up with many pipelining clients for a while. May wait. */
-void worker_widen(struct worker *worker);
 void worker_hang_up(struct worker *worker);
