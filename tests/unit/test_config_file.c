@@ -166,6 +166,18 @@ static void lines_of_a_list_add_up(void **state)
     assert_null(rules_judge(settings.rules, 0, bytes_of("old")).protect);
 }
 
+static void too_many_rules_are_refused_at_their_line(void **state)
+{
+    sds text = sdsempty();
+
+    (void)state;
+    for (int i = 0; i < 100000; i++)
+        text = sdscatfmt(text, "protect p%i\n", i);
+    assert_int_not_equal(load(text), 0);
+    assert_non_null(strstr(error.text, "line 4097: more than 4096 rules"));
+    sdsfree(text);
+}
+
 static void what_is_no_config_file_is_refused(void **state)
 {
     (void)state;
@@ -250,6 +262,7 @@ int main(void)
         IN_DIRECTORY(an_unknown_name_in_a_servers_file_is_pointed_out),
         IN_DIRECTORY(includes_apply_in_place),
         IN_DIRECTORY(lines_of_a_list_add_up),
+        IN_DIRECTORY(too_many_rules_are_refused_at_their_line),
         IN_DIRECTORY(what_is_no_config_file_is_refused),
         IN_DIRECTORY(rewrite_changes_only_what_differs),
         IN_DIRECTORY(rewrite_leaves_out_what_mirrors_the_server),

@@ -14,7 +14,7 @@ struct loader {
     struct config_survey *survey;
     struct error *error;
     sds dir; /* empty, or the server's `dir` and a slash */
-    int depth, files;
+    int depth, files, list_lines;
     bool located; /* the error already names its file and line */
 };
 
@@ -115,6 +115,9 @@ static int apply(struct loader *loader, const char *path, size_t number,
     case DIRECTIVE_SETTING:
         survey->shared |= directive->marked;
         survey->included[setting - setting_table] |= loader->depth > 0;
+        if (setting_is_list(setting) && value.len && ++loader->list_lines > RULES_MAX)
+            return fail(loader->error, E2BIG, "more than %d rules; use fewer, wider globs",
+                        RULES_MAX);
         if (setting_assign(setting, loader->settings, value, true, loader->error))
             return fail(loader->error, EINVAL, "%s: %s", setting->name, loader->error->text);
         break;

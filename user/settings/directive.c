@@ -32,7 +32,7 @@ static bool is_server_word(const char *name, size_t len)
 /* Insertions, deletions, changes, and swaps of neighbours. */
 static size_t edit_distance(struct bytes a, struct bytes b)
 {
-    size_t steps[LONGEST_NAME + 1][LONGEST_NAME + 1] = {0};
+    uint8_t steps[LONGEST_NAME + 1][LONGEST_NAME + 1] = {0};
 
     for (size_t i = 0; i <= a.len; i++) {
         for (size_t j = 0; j <= b.len; j++) {
@@ -41,9 +41,9 @@ static size_t edit_distance(struct bytes a, struct bytes b)
                 continue;
             }
             size_t best = steps[i - 1][j - 1] + (a.data[i - 1] != b.data[j - 1]);
-            best = MIN(best, MIN(steps[i - 1][j], steps[i][j - 1]) + 1);
+            best = MIN(best, MIN(steps[i - 1][j], steps[i][j - 1]) + 1U);
             if (i > 1 && j > 1 && a.data[i - 1] == b.data[j - 2] && a.data[i - 2] == b.data[j - 1])
-                best = MIN(best, steps[i - 2][j - 2] + 1);
+                best = MIN(best, steps[i - 2][j - 2] + 1U);
             steps[i][j] = best;
         }
     }
@@ -57,9 +57,12 @@ static const struct setting *nearly_named(struct bytes name)
 
     for (size_t i = 0; name.len <= LONGEST_NAME && i < SETTING_COUNT; i++) {
         struct bytes ours = bytes_of(setting_table[i].name);
-        size_t distance = edit_distance(name, ours);
+        size_t allowed = ours.len < 7 ? 1 : 2;
 
-        if (distance < least && distance <= (ours.len < 7 ? 1U : 2U)) {
+        if (name.len > ours.len + allowed || ours.len > name.len + allowed)
+            continue;
+        size_t distance = edit_distance(name, ours);
+        if (distance < least && distance <= allowed) {
             nearest = &setting_table[i];
             least = distance;
         }
