@@ -110,7 +110,7 @@ def test_steady_traffic_stays_just_under_the_limit(lab, server):
     limit = server.memory() + 100000
     daemon = lab.attach(server, maxmemory=limit, maxmemory_policy="allkeys-lru")
     wait_held(server, limit)
-    server.read("old:", 1000)
+    server.read("old:", 1000, batch=20)
     load = lab.load(server, writes=1, size=400, rate=3000, requests=6000)
     fills = []
     wait_until(lambda: fills.append(server.memory() / limit) or not load.running(), "the writes")

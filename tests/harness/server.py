@@ -155,10 +155,10 @@ class Server(Process):
         return self.pipe((("SET", f"{prefix}{i}", *rest) for i in range(start, start + count)),
                          db, batch)
 
-    def read(self, prefix, count, db=0, start=0, times=1):
+    def read(self, prefix, count, db=0, start=0, times=1, batch=500):
         """Reads PREFIX0, PREFIX1... in order, `times` over."""
         numbers = [*range(start, start + count)] * times
-        assert not self.pipe((("GET", f"{prefix}{i}") for i in numbers), db)
+        assert not self.pipe((("GET", f"{prefix}{i}") for i in numbers), db, batch)
 
 
 def _exchange(connection, commands):
