@@ -61,7 +61,7 @@ void daemon_retap(struct daemon *daemon)
     const struct governor *governor = &daemon->core->governor;
     struct tap tap = {
         .one_in = MAX(board->tap.one_in, 1),
-        .changes = governor->evictor.search.sparse && governor->plan.prepare,
+        .changes = evictor_wants_offers(&governor->evictor) && governor->plan.prepare,
     };
 
     CALL_SERVICES(daemon, widen_tap, &tap);

@@ -10,6 +10,7 @@
 #define FEW_KEYS 8192
 /* No victim is picked from fewer names than this. */
 #define FEWEST_JUDGED 256
+#define EVICTING_MS   5000
 
 void evictor_init(struct evictor *evictor, struct scene *scene)
 {
@@ -102,9 +103,21 @@ static void visit(void *context, int db, struct bytes name, uint64_t hash, struc
     consider(evictor, db, name, hash, slot, true);
 }
 
+/* One large new value may be worth less than a thousand keys that would go before SCAN met it. */
+static bool weighs_new_keys(const struct evictor *evictor)
+{
+    return evictor->scene->settings->policy->ranking->needs_size && !evictor->flooded &&
+           clock_ms() - evictor->reaper.sent_ms < EVICTING_MS;
+}
+
+bool evictor_wants_offers(const struct evictor *evictor)
+{
+    return evictor->search.sparse || weighs_new_keys(evictor);
+}
+
 void evictor_offer(struct evictor *evictor, const struct touch_event *event)
 {
-    if (!evictor->search.sparse || event->kind != TOUCH_MODIFY || event->name_cut ||
+    if (!evictor_wants_offers(evictor) || event->kind != TOUCH_MODIFY || event->name_cut ||
         !is_current(evictor))
         return;
     sifter_begin(&evictor->sifter);
@@ -226,7 +239,13 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
         pool_filter(&evictor->pool, keep_current, evictor);
         search->rescored_ms = now_ms;
     }
-    evictor->reaping = wanted > 0 && evictor->pool.count;
+    /* Every other round may go to measuring what was just written, before victims are chosen. */
+    evictor->flooded = plan->hurry;
+    if (wanted > 0 && weighs_new_keys(evictor))
+        probe_drain(*scene->probe);
+    evictor->weighing =
+        wanted > 0 && weighs_new_keys(evictor) && evictor->sifter.count && !evictor->weighing;
+    evictor->reaping = wanted > 0 && evictor->pool.count && !evictor->weighing;
     if (evictor->reaping) {
         struct order order = {
             .bytes = plan->deficit,
@@ -237,7 +256,7 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
 
         reaper_choose(&evictor->reaper, conn, &evictor->pool, &order);
     }
-    evictor->starved = (double)evictor->reaper.count < batch / 2;
+    evictor->starved = !evictor->weighing && (double)evictor->reaper.count < batch / 2;
 
     double names = MIN(names_to_scan(evictor, batch, now_ms), (double)plan->most_names);
 
@@ -269,7 +288,8 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
 static void end_pass(struct evictor *evictor, uint64_t now_ms)
 {
     struct search *search = &evictor->search;
-    bool barren = !evictor->pool.count && evictor->reaper.keys == search->pass_began_keys;
+    bool barren = !evictor->pool.count && !evictor->sifter.count &&
+                  evictor->reaper.keys == search->pass_began_keys;
 
     /* Open questions may yet give candidates; if they do, the pool is no longer empty. */
     search->exhausted = barren && isinf(search->admit);

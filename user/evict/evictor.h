@@ -47,7 +47,7 @@ struct evictor {
     } search;
 
     /* The round under way. */
-    bool scanning, reaping, starved;
+    bool scanning, reaping, weighing, starved, flooded;
     uint64_t visited_before, keys_before, passes_before;
     double effort;
 };
@@ -60,7 +60,8 @@ void evictor_reset(struct evictor *evictor);
 bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan *plan);
 void evictor_read(struct evictor *evictor, struct conn *conn);
 
-/* Offers a key that was just written; of use only while `search.sparse`. */
+/* Offers a key that was just written; of use only while it wants them. */
+bool evictor_wants_offers(const struct evictor *evictor);
 void evictor_offer(struct evictor *evictor, const struct touch_event *event);
 /* Whether no key is left that the policy and the rules allow to go. */
 bool evictor_exhausted(const struct evictor *evictor);

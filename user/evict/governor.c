@@ -90,6 +90,8 @@ static struct reading take_reading(struct governor *governor)
             rules_have(scene->settings->rules, RULE_PROTECT) ||
             (binding && !strcmp(info->policy, "noeviction") && !governor->buffers.ballooning),
         .binding = binding,
+        .by_size = scene->settings->policy->ranking->needs_size,
+        .server_evictions = info->evicted_keys,
         .key_bytes = key_bytes,
         .freed = reaper->bytes + governor->server_freed,
         .name_bytes = governor->evictor.sampler.name_bytes,

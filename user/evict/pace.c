@@ -4,9 +4,11 @@
 
 #include "base/util.h"
 
-#define WINDOW_US         4000
-#define RATE_HALF_LIFE_US 5e5
-#define LAZY_PATIENCE_US  2000000
+#define WINDOW_US           4000
+#define RATE_HALF_LIFE_US   5e5
+#define MARGIN_HALF_LIFE_US 2e7
+#define MAX_MARGIN          0.3
+#define LAZY_PATIENCE_US    2000000
 /* A round this small keeps other clients waiting for about half a millisecond. */
 #define GENTLE_KEYS         192
 #define GENTLE_NAMES        640
@@ -62,12 +64,23 @@ static uint64_t await_lazy_frees(struct pace *pace, const struct reading *now, u
     return MIN(deficit, now->used - pace->lazy_level);
 }
 
+/* A write larger than the room makes the server evict before we can. If that recurs, leave more. */
+static void learn_margin(struct pace *pace, const struct reading *now)
+{
+    pace->margin *= exp2(-(double)(now->now_us - pace->last.now_us) / MARGIN_HALF_LIFE_US);
+    if (!now->by_size)
+        pace->margin = 0;
+    else if (now->server_evictions > pace->last.server_evictions)
+        pace->margin = MIN(pace->margin + 0.02, MAX_MARGIN);
+}
+
 struct plan pace_plan(struct pace *pace, const struct reading *reading)
 {
     /* A load that has just ended is no reason to go far below a new limit. */
     if (!pace->last.now_us || pace->last.limit != reading->limit)
         *pace = (struct pace){.last = *reading, .window = *reading};
     measure_rate(pace, reading);
+    learn_margin(pace, reading);
     pace->unexplained =
         MAX(0, pace->unexplained + growth(&pace->last, reading) - written(&pace->last, reading));
 
@@ -79,6 +92,7 @@ struct plan pace_plan(struct pace *pace, const struct reading *reading)
         reading->refuses
             ? MIN(0.035 * space + 0.15 * pace->rate, 0.5 * space)
             : MIN(CLAMP(128e3, 0.015 * space, 0.03 * space) + 0.04 * pace->rate, 0.25 * space);
+    room = MAX(room, pace->margin * space);
     double step =
         MIN(0.005 * space, MAX(GENTLE_KEYS * reading->key_bytes, pace->rate * WATCHFUL_US / 1e6));
     double target = (double)reading->limit - room;
@@ -92,7 +106,7 @@ struct plan pace_plan(struct pace *pace, const struct reading *reading)
     plan.deficit = await_lazy_frees(pace, reading, plan.deficit);
     plan.prepare = used > target - MAX(0.1 * space, 0.25 * pace->rate);
     /* Either the room is running out, or the writes are outrunning a limit that was lowered. */
-    plan.hurry = used > target + room / 2 && writes > 0 &&
+    plan.hurry = used > target + room / 2 && writes > (reading->by_size ? GENTLE_KEYS / 4 : 0) &&
                  (reading->binding ? pace->rate * 0.25 > (double)reading->limit - used
                                    : writes > GENTLE_KEYS);
 

@@ -24,10 +24,11 @@ struct reading {
     bool lazy_frees;    /* some deleted keys still count in `used` */
     bool refuses;       /* at the limit the server refuses writes */
     bool binding;       /* the server has this limit too */
+    bool by_size;       /* the policy keeps many small keys, which the server would not spare */
     double key_bytes;   /* a typical key's size */
     double name_bytes;
     /* Running totals. */
-    uint64_t freed, input_bytes, writes;
+    uint64_t freed, input_bytes, writes, server_evictions;
 };
 
 struct plan {
@@ -47,6 +48,7 @@ struct pace {
     double last_rate, rate; /* bytes/s: in the last window, and the recent peak */
     double write_rate;
     double unexplained; /* growth that writes cannot account for; the caller may reset it */
+    double margin;      /* of the space: further room, learned from the server's own evictions */
     bool evicting;
     uint64_t lazy_since_us, lazy_level;
 };
