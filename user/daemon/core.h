@@ -16,11 +16,12 @@ struct daemon_core {
     size_t service_count;
     struct heat_store *store;
     struct governor governor;
-    struct conn *conn; /* the governor's; null while there is none */
-    int wake_fd;       /* ends the governor's wait */
-    int stop_fd;       /* readable once the daemon is stopping */
+    struct conn *conn;       /* the governor's; null while there is none */
+    struct probe *old_probe; /* of a process that has gone; not yet taken down */
+    int wake_fd;             /* ends the governor's wait */
+    int stop_fd;             /* readable once the daemon is stopping */
     uint64_t refreshes_asked, refreshes_done;
-    uint64_t governor_alive_ms, probe_heard_ms;
+    uint64_t governor_alive_ms, lost_ms;
     unsigned failed_connects;
     bool configuring, configuring_probe;
     bool proven; /* canaries have shown that this address leads to the process that we probe */

@@ -12,7 +12,9 @@
 #define RECALIBRATE_US 1000000
 
 #define REFUSED_PAUSE_MS 2000
-#define SILENCE_MS       2000
+/* Until it is told otherwise, a restarted server may evict protected keys by its own policy. */
+#define URGENT_RETRY_US 1000
+#define URGENT_FOR_MS   30000
 
 void link_wake(void *context)
 {
@@ -36,16 +38,24 @@ static void forget_heat(struct daemon *daemon)
     daemon->scene.watching_since_ms = clock_ms();
 }
 
+/* Taking probes down is slow, and waits until the next server has its backstop. */
+static void retire_probe(struct daemon *daemon)
+{
+    if (daemon->probe)
+        daemon->core->old_probe = daemon->probe;
+    daemon->probe = NULL;
+}
+
 static void detach_probe(struct daemon *daemon)
 {
-    struct probe *probe = daemon->probe;
+    struct daemon_core *core = daemon->core;
 
-    /* Other threads may be in the middle of using it. */
-    daemon->probe = NULL;
-    while (probe && daemon->core->configuring_probe)
+    retire_probe(daemon);
+    while (core->old_probe && core->configuring_probe)
         turn_poll(NULL, 0, 1000);
-    if (probe)
-        probe_detach(probe);
+    if (core->old_probe)
+        probe_detach(core->old_probe);
+    core->old_probe = NULL;
 }
 
 static int lose_connection(struct daemon *daemon, struct error *error)
@@ -60,6 +70,7 @@ static int lose_connection(struct daemon *daemon, struct error *error)
     }
     conn_close(core->conn);
     core->conn = NULL;
+    core->lost_ms = clock_ms();
     return -EIO;
 }
 
@@ -70,7 +81,7 @@ static int connect_server(struct daemon *daemon, struct error *error)
     bool running = server_is_running(&daemon->server);
 
     if (!running)
-        detach_probe(daemon);
+        retire_probe(daemon);
     /* A running server that takes no connections may have been given another address. */
     if (!running || core->failed_connects % 50 == 49) {
         core->failed_connects = 0;
@@ -93,7 +104,7 @@ static int connect_server(struct daemon *daemon, struct error *error)
         /* A restarted server has its own policy again: protected keys cannot wait for probes. */
         if (core->proven) {
             daemon->scene.obstacle = "the server has restarted";
-            detach_probe(daemon);
+            retire_probe(daemon);
             governor_survey(&core->governor, core->conn);
         }
     }
@@ -119,6 +130,7 @@ static int attach_probe(struct daemon *daemon, struct error *error)
     };
     int code = 0;
 
+    detach_probe(daemon);
     if (daemon->info.loading)
         return fail(error, EAGAIN, "the server is loading its data");
     forget_heat(daemon);
@@ -181,20 +193,6 @@ static void rest(struct daemon *daemon, uint64_t wait_us, uint64_t wait_writes)
     board->wake_at = 0;
 }
 
-/* Probes that see nothing at all are taken off, and so attached and proved again. */
-static void renew_silent_probe(struct daemon *daemon, uint64_t now_ms)
-{
-    struct daemon_core *core = daemon->core;
-    struct probe_status status = probe_status(daemon->probe);
-
-    if (!status.doubt || status.seen_share > 0.01) {
-        core->probe_heard_ms = now_ms;
-    } else if (now_ms - core->probe_heard_ms > SILENCE_MS) {
-        log_line("the probes have gone silent; attaching them again");
-        detach_probe(daemon);
-    }
-}
-
 /* Returns whether there is more to do at once. */
 static bool govern(struct daemon *daemon, bool rested)
 {
@@ -208,7 +206,17 @@ static bool govern(struct daemon *daemon, bool rested)
 
     if (conn_failure(core->conn))
         lose_connection(daemon, &error);
-    return more || !core->conn;
+    if (!core->conn && !server_is_running(&daemon->server))
+        retire_probe(daemon);
+    return more;
+}
+
+static uint64_t reconnect_pause_us(const struct daemon *daemon)
+{
+    bool urgent = rules_have(daemon->settings.rules, RULE_PROTECT) && !daemon->probe &&
+                  clock_ms() - daemon->core->lost_ms < URGENT_FOR_MS;
+
+    return urgent ? URGENT_RETRY_US : RETRY_US;
 }
 
 void link_run(void *context)
@@ -233,18 +241,17 @@ void link_run(void *context)
         }
         bool stalled = now_ms - core->governor_alive_ms > 50;
         core->governor_alive_ms = now_ms;
-        if (daemon->probe)
-            renew_silent_probe(daemon, now_ms);
+
         int code = core->conn && daemon->probe ? 0 : establish(daemon, &error);
 
         if (code < 0)
             governor_set_state(governor, "disconnected", "%s", error.text);
         more = code == 0 && govern(daemon, !more || stalled);
         core->refreshes_done = asked;
-        if (code < 0)
-            rest(daemon, !core->conn ? RETRY_US : code == -EAGAIN ? 100000 : RECALIBRATE_US, 0);
-        else if (!core->conn) /* do not spin on a server that takes a connection and fails it */
-            rest(daemon, RETRY_US, 0);
+        if (!core->conn)
+            rest(daemon, reconnect_pause_us(daemon), 0);
+        else if (code < 0)
+            rest(daemon, code == -EAGAIN ? 100000 : RECALIBRATE_US, 0);
         else if (!more)
             rest(daemon, governor->plan.wait_us, governor->plan.wait_writes);
     }

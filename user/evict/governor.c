@@ -164,6 +164,20 @@ static void make_plan(struct governor *governor, struct conn *conn)
     governor->lookups_before = lookups;
 }
 
+/* A daemon outside the server cannot close this gap, so the operator is told how to. */
+static void warn_of_restarts(struct governor *governor)
+{
+    const struct server_limits *original = &governor->backstop.original;
+    bool exposed = rules_have(governor->scene->settings->rules, RULE_PROTECT) &&
+                   original->maxmemory && backstop_is_narrower("noeviction", original->policy);
+
+    if (exposed && !governor->warned_of_restarts)
+        log_line("if the server restarts full, its own %s can take protected keys in the moment "
+                 "before keyheat is back; put `maxmemory-policy noeviction` in its config file",
+                 original->policy);
+    governor->warned_of_restarts = exposed;
+}
+
 static void keep_backstop(struct governor *governor, struct conn *conn)
 {
     struct scene *scene = governor->scene;
@@ -197,6 +211,8 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
         (under || stuck || (wanted.maxmemory && settings->maxmemory > wanted.maxmemory)))
         wanted.maxmemory = settings->maxmemory;
     backstop_write(backstop, conn, &wanted, why);
+    if (!scene->halted)
+        warn_of_restarts(governor);
 }
 
 static void judge_state(struct governor *governor)
@@ -264,7 +280,6 @@ static void act_on_info(struct governor *governor, struct conn *conn)
     struct scene *scene = governor->scene;
     struct settings *settings = scene->settings;
 
-    scene->info->own_deletes = scene->evicted_keys;
     if (*scene->probe)
         probe_audit(*scene->probe, scene->info);
     if (backstop_follow(&governor->backstop, scene->info, settings))

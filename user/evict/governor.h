@@ -19,6 +19,7 @@ struct governor {
     char reason[640];
     const char *logged_state;
     uint64_t next_log_ms;
+    bool warned_of_restarts;
     /* Why the settings in force cannot be honoured on this server; empty if they can. */
     struct error refusal;
     /* A command that eviction needs and the server refused, and when it will be tried again. */

@@ -18,7 +18,7 @@ struct server_info {
     uint64_t client_memory, lazyfree_pending, startup_memory, backlog_memory, overhead_memory;
     uint64_t rehashing_memory; /* an outgrown table that is about to be freed */
     uint64_t changes;          /* since the last save */
-    uint64_t own_deletes;      /* keyheat's, in all; the governor fills this in */
+
     uint64_t raw_hits, raw_misses;
     uint64_t hits, misses; /* less keyheat's own */
     uint64_t lookups;      /* hits and misses as the server counts them */
