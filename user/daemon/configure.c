@@ -48,6 +48,7 @@ static void exchange(struct daemon *daemon, struct settings *other)
     *other = held;
     heat_board(daemon->heat)->lfu = daemon->settings.lfu;
     daemon->scene.settings_version++;
+    daemon->scene.parity ^= 1;
     link_wake(daemon);
 }
 
@@ -81,7 +82,7 @@ int daemon_configure(struct daemon *daemon, const struct settings *next, struct 
     settings_copy(&other, next);
     int code = configure_services(daemon, &other, error);
     if (code == 0) {
-        unsigned old_parity = daemon->scene.settings_version % 2;
+        unsigned old_parity = daemon->scene.parity;
 
         exchange(daemon, &other);
         code = await_effect(daemon, old_parity, error);

@@ -237,7 +237,7 @@ void reaper_queue(struct reaper *reaper, struct conn *conn, struct pool *pool)
 
     confirm(reaper, pool);
     reaper->sent_ms = clock_ms();
-    reaper->parity = scene->settings_version % 2;
+    reaper->parity = scene->parity;
     scene->deleting[reaper->parity]++;
     reaper->method = scene->settings->dry_run                           ? BY_PRETENDING
                      : scene->settings->policy->scope != SCOPE_VOLATILE ? BY_UNLINK

@@ -21,8 +21,8 @@ struct scene {
     bool halted;               /* the daemon is starting or stopping */
     bool announce_keyspace, announce_keyevent; /* the server would publish its evictions */
 
-    /* Batches of deletes under way, by the parity of the settings that they were chosen under. */
-    unsigned deleting[2];
+    /* Batches of deletes under way. CONFIG SET flips `parity`, and waits for the older ones. */
+    unsigned deleting[2], parity;
     uint64_t evicted_keys, evicted_bytes, dry_run_keys;
 };
 
