@@ -6,7 +6,7 @@ import time
 from collections import namedtuple
 from pathlib import Path
 
-from harness import MB, Lab, Report, wait_until
+from harness import MB, Lab, Report
 from harness.browser import chromium
 from harness.daemon import KEYHEAT
 
@@ -62,10 +62,16 @@ def rows(report):
 
 
 def busy(report):
-    """A million keys with TTLs to CSV, while a client writes 2,000 new keys a second at the limit."""
+    """A million keys to CSV, while a client writes 2,000 new keys a second at the limit."""
+    for title, ttl in ("no TTLs", 0), ("every key has a TTL", 3600):
+        report.note(title)
+        busy_export(report, ttl)
+
+
+def busy_export(report, ttl):
     with Lab() as lab:
         server = lab.server()
-        fill(lab, server, MILLION, ttl=3600)
+        fill(lab, server, MILLION, ttl=ttl)
         kh = attach(lab, server, maxmemory=server.memory(), maxmemory_policy="allkeys-lru")
         kh.wait_state("governing")
 
@@ -108,7 +114,7 @@ def page(report):
             browser.get(path.as_uri())
             browser.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
             report.figure("page opens in", time.monotonic() - start, " s", at_most=2)
-            wait_until(lambda: browser.find_elements("css selector", "#map .box"), "the treemap")
+            assert browser.find_elements("css selector", "#map .box")
 
 
 def scale(report):
@@ -118,7 +124,8 @@ def scale(report):
         with Lab() as lab:
             server = lab.server()
             fill(lab, server, keys, size=8)
-            runs.append((median_export if keys == MILLION else export)(attach(lab, server), "a.csv"))
+            kh = attach(lab, server)
+            runs.append(median_export(kh, "a.csv") if keys == MILLION else export(kh, "a.csv"))
     one, ten = runs
     report.figure("ten million", ten.seconds, " s", peer=one.seconds)
     report.figure("times as long", ten.seconds / one.seconds, at_most=12)

@@ -95,6 +95,24 @@ def test_shards_are_merged(lab):
     assert len(export(first, "a.csv", "--control", first.control)) == 30
 
 
+@pytest.mark.matrix
+def test_a_cluster_node_and_its_replica_list_their_keys(lab):
+    primary, replica = (lab.server(cluster_enabled="yes", repl_diskless_sync_delay=0)
+                        for _ in range(2))
+    primary.call("CLUSTER", "ADDSLOTS", *range(16384))
+    replica.call("CLUSTER", "MEET", "127.0.0.1", primary.port)
+    node = primary.call("CLUSTER", "MYID")
+    wait_until(lambda: all(b"state:ok" in server.call("CLUSTER", "INFO")
+                           for server in (primary, replica)), "the cluster to form")
+    replica.call("CLUSTER", "REPLICATE", node)
+    assert primary.fill("k:", 2000, ttl=500) == 0
+    wait_until(lambda: replica.client.dbsize() == 2000, "the replica to catch up")
+
+    for server in primary, replica:
+        rows = export(lab.attach(server), "a.csv")
+        assert len(rows) == 2000 and all(row["ttl_ms"] for row in rows)
+
+
 def stalled_export(lab, kh):
     """An export that has begun, and waits for its reader. Returns it and the pipe."""
     os.mkfifo(lab.dir / "pipe.csv")

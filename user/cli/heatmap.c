@@ -1,6 +1,7 @@
 /* keyheat heatmap: every key's heat, as rows, a page or a picture. */
 #include <limits.h>
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/outfile.h"
@@ -199,6 +200,8 @@ static enum exit_status run(const struct cli_args *args)
     if (!cli_integer(args, "db", 0, INT_MAX, &db))
         return EXIT_USAGE;
     job.db = db;
+    /* Where cores are short, the server and its clients go first. */
+    setpriority(PRIO_PROCESS, 0, MAX(getpriority(PRIO_PROCESS, 0), 5));
     if (cli_value(args, "redact"))
         job.redactor = redactor_open();
 

@@ -12,8 +12,8 @@
 #include "report/prefix.h"
 #include "report/prefix_tree.h"
 
-#define HOUR_MS         3600000
-#define KEY_ROWS_BUDGET (5 << 20) /* bytes of the page */
+#define HOUR_MS     3600000
+#define PAGE_BUDGET (8 << 20) /* bytes of the page for the tree and the keys */
 
 enum list {
     LIST_LARGEST,
@@ -35,7 +35,7 @@ struct overview {
     /* While the result is being made. */
     int next_id;
     json_t *key_rows;
-    size_t key_row_bytes;
+    size_t page_bytes;
 };
 
 struct overview *overview_open(const struct overview_source *source)
@@ -162,7 +162,7 @@ static json_t *tree_json(struct overview *overview)
 /* A row is [leaf's id, traits, db, key, cells...]. */
 static void list_key(struct overview *overview, struct kept_key *key)
 {
-    if (key->listed || overview->key_row_bytes > KEY_ROWS_BUDGET)
+    if (key->listed || overview->page_bytes > PAGE_BUDGET)
         return;
     key->listed = true;
 
@@ -177,7 +177,7 @@ static void list_key(struct overview *overview, struct kept_key *key)
 
         json_array_append_new(row, cell == CELL_UNKNOWN ? json_null() : json_integer(cell));
     }
-    overview->key_row_bytes += page_json_size(row);
+    overview->page_bytes += page_json_size(row);
     json_array_append_new(overview->key_rows, row);
 }
 
@@ -256,6 +256,8 @@ json_t *overview_finish(struct overview *overview)
     prefix_tree_finish(&overview->tree);
 
     json_t *tree = tree_json(overview);
+    overview->page_bytes = page_json_size(tree);
+
     json_t *model = must(json_pack("{so so so so so so sb}", "title", title_json(source->servers),
                                    "subtitle", subtitle_json(overview), "measures", measures_json(),
                                    "tree", tree, "key_rows", key_rows_json(overview), "activity",

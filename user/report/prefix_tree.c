@@ -133,7 +133,7 @@ static struct prefix_node *child_for(struct prefix_tree *tree, struct prefix_nod
 
     if (child)
         return child;
-    if (!node->folded && node->child_count >= MAX_CHILDREN)
+    if (node->child_count >= MAX_CHILDREN)
         fold(tree, node, node->totals.all.keys / 50);
     if (tree->nodes < MAX_NODES)
         return ensure_child(tree, node, node->folded ? star_for(part) : part);

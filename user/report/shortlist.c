@@ -40,7 +40,7 @@ static void replace_lowest(struct shortlist *list, struct shortlist_entry entry)
     struct shortlist_entry *entries = list->entries;
     size_t at = 0;
 
-    release(entries[0].key);
+    release(entries[0].key); /* NOLINT(clang-analyzer-unix.Malloc): it cannot count holders */
     for (size_t child; (child = 2 * at + 1) < list->count; at = child) {
         child += child + 1 < list->count && entries[child + 1].score < entries[child].score;
         if (entries[child].score >= entry.score)
@@ -50,24 +50,36 @@ static void replace_lowest(struct shortlist *list, struct shortlist_entry entry)
     entries[at] = entry;
 }
 
-void shortlist_offer(struct shortlist *list, double score, struct offer *offer)
+static bool would_take(const struct shortlist *list, double score)
 {
-    bool full = list->count == list->capacity;
+    return list->count < list->capacity || score > list->entries[0].score;
+}
 
-    if (full && score <= list->entries[0].score)
-        return;
+static void take(struct shortlist *list, struct shortlist_entry entry)
+{
     if (!list->entries)
         list->entries = must(calloc(list->capacity, sizeof(*list->entries)));
+    entry.key->holders++;
+    if (list->count < list->capacity)
+        push(list, entry);
+    else
+        replace_lowest(list, entry);
+}
+
+void shortlist_offer(struct shortlist *list, double score, struct offer *offer)
+{
+    if (!would_take(list, score))
+        return;
     if (!offer->copy)
         offer->copy = copy_key(offer);
-    offer->copy->holders++;
-    (full ? replace_lowest : push)(list, (struct shortlist_entry){score, offer->copy});
+    take(list, (struct shortlist_entry){score, offer->copy});
 }
 
 void shortlist_merge(struct shortlist *to, const struct shortlist *from)
 {
     for (size_t i = 0; i < from->count; i++)
-        shortlist_offer(to, from->entries[i].score, &(struct offer){.copy = from->entries[i].key});
+        if (would_take(to, from->entries[i].score))
+            take(to, from->entries[i]);
 }
 
 static int by_falling_score(const void *left, const void *right)
