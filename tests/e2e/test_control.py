@@ -115,7 +115,7 @@ def test_silent_slow_and_babbling_clients_hold_up_nobody(lab, server):
         deaf = stack.enter_context(connect(daemon))
         deaf.settimeout(0.5)
         with pytest.raises(TimeoutError):
-            deaf.sendall(encode("ECHO", "x" * 100000) * 1000)
+            deaf.sendall(encode("ECHO", "x" * 100000) * 400)
         for _ in range(2 * MAX_CLIENTS):
             with contextlib.suppress(ConnectionError):
                 stack.enter_context(connect(daemon)).sendall(b"*2\r\n$4\r\nECHO\r\n$100\r\nslow")
@@ -195,6 +195,14 @@ def test_detach_returns_when_all_is_as_it_was(lab):
         "maxmemory": str(90 * MB), "maxmemory-policy": "volatile-ttl"}.items()
     with pytest.raises(redis.ConnectionError):
         daemon.status()
+
+
+def test_detach_fails_if_the_server_was_not_restored(lab, server):
+    daemon = lab.attach(server, maxmemory="50mb", maxmemory_policy="allkeys-lru")
+    wait_until(lambda: server.config("maxmemory") == str(50 * MB))
+    server.call("ACL", "SETUSER", "default", "-config")
+    assert "maxmemory" in daemon.run("detach", status=1).stderr
+    assert daemon.wait() == 1
 
 
 @pytest.mark.parametrize("by_file", [True, False])
