@@ -201,7 +201,7 @@ def test_detach_fails_if_the_server_was_not_restored(lab, server):
     daemon = lab.attach(server, maxmemory="50mb", maxmemory_policy="allkeys-lru")
     wait_until(lambda: server.config("maxmemory") == str(50 * MB))
     server.call("ACL", "SETUSER", "default", "-config")
-    assert "maxmemory" in daemon.run("detach", status=1).stderr
+    assert "cannot restore" in daemon.run("detach", status=1).stderr
     assert daemon.wait() == 1
 
 

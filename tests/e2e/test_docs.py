@@ -75,6 +75,7 @@ class Reader:
             (self.lab.dir / name).write_text("".join(f"k{i % 70},100\n" for i in range(500)))
 
     def type(self, program, *words):
+        words = [part for word in words for part in word.split("=", int(word.startswith("--")))]
         words = list(self.localised(words))
         if program == "keyheat" and NOT_RUN & set(words):
             self.lab.run(*words, "--help")
