@@ -10,6 +10,9 @@
 #include "base/log.h"
 #include "base/outfile.h"
 #include "base/text.h"
+#include "server/keys.h"
+
+#define TENACITY "maxmemory-eviction-tenacity"
 
 static struct server_limits limits_of(const struct server_info *info)
 {
@@ -44,7 +47,7 @@ static bool limits_from_json(json_t *json, struct server_limits *limits)
 
 bool backstop_is_changed(const struct backstop *backstop)
 {
-    return !limits_equal(&backstop->original, &backstop->current);
+    return !limits_equal(&backstop->original, &backstop->current) || backstop->tenacity;
 }
 
 /* Saved before each write, with both outcomes, so that a kill at any moment loses nothing. */
@@ -58,9 +61,10 @@ static int save(const struct backstop *backstop, const struct server_limits *nex
     struct outfile *file = outfile_open(backstop->path, error);
     if (!file)
         return -EIO;
-    json_t *json = json_pack("{s:i, s:s, s:o, s:o, s:o}", "version", 1, "run_id", backstop->run_id,
-                             "original", limits_to_json(&backstop->original), "current",
-                             limits_to_json(&backstop->current), "next", limits_to_json(next));
+    json_t *json =
+        json_pack("{s:i, s:i, s:s, s:o, s:o, s:o}", "version", 1, "tenacity", backstop->tenacity,
+                  "run_id", backstop->run_id, "original", limits_to_json(&backstop->original),
+                  "current", limits_to_json(&backstop->current), "next", limits_to_json(next));
     char *text = must(json_dumps(json, 0));
 
     outfile_write(file, text, strlen(text), error);
@@ -96,6 +100,7 @@ static void load(struct backstop *backstop)
             backstop->original.maxmemory = original.maxmemory;
         if (!strcmp(now->policy, before.policy) || !strcmp(now->policy, next.policy))
             memcpy(backstop->original.policy, original.policy, sizeof(original.policy));
+        backstop->tenacity = (int)json_integer_value(json_object_get(json, "tenacity"));
         log_line("an earlier keyheat left its backstop on the server; the original settings are "
                  "maxmemory %" PRIu64 " and maxmemory-policy %s",
                  backstop->original.maxmemory, backstop->original.policy);
@@ -109,8 +114,11 @@ void backstop_begin(struct backstop *backstop, const struct server_info *info)
     bool first = !backstop->run_id[0];
 
     /* After CONFIG REWRITE, which Sentinel runs, a server restarts with the values we gave it. */
-    if (first || !limits_equal(&found, &backstop->current))
+    if (first || !limits_equal(&found, &backstop->current)) {
         backstop->original = backstop->current = found;
+        backstop->tenacity = 0;
+    }
+    backstop->softened = false;
     snprintf(backstop->run_id, sizeof(backstop->run_id), "%s", info->run_id);
     backstop->unwritable[0] = '\0';
     if (first)
@@ -274,4 +282,53 @@ void backstop_write(struct backstop *backstop, struct conn *conn,
     }
     if (!backstop->in_doubt)
         save_or_log(backstop, current);
+}
+
+/* Negative if the server will not say. */
+static int read_tenacity(struct conn *conn)
+{
+    const char *value = reply_setting(conn_call(conn, "CONFIG GET " TENACITY));
+
+    return value ? (int)strtol(value, NULL, 10) : -1;
+}
+
+static bool write_tenacity(struct conn *conn, int from, int to, const char *why)
+{
+    const redisReply *reply = conn_call(conn, "CONFIG SET " TENACITY " %d", to);
+    bool done = reply && reply->type == REDIS_REPLY_STATUS;
+
+    if (done)
+        log_line("set the server's " TENACITY " from %d to %d: %s", from, to, why);
+    return done;
+}
+
+void backstop_soften(struct backstop *backstop, struct conn *conn)
+{
+    int tenacity = backstop->softened ? 0 : read_tenacity(conn);
+
+    backstop->softened = !conn_failure(conn);
+    if (tenacity <= 0)
+        return;
+    backstop->tenacity = tenacity;
+    save_or_log(backstop, &backstop->current);
+    if (write_tenacity(conn, tenacity, 0, "the backstop")) {
+        backstop->written = true;
+    } else if (!conn_failure(conn)) {
+        backstop->tenacity = 0;
+        save_or_log(backstop, &backstop->current);
+    }
+}
+
+void backstop_restore(struct backstop *backstop, struct conn *conn, const char *why)
+{
+    backstop_write(backstop, conn, &backstop->original, why);
+    backstop->softened = false;
+    if (!backstop->tenacity)
+        return;
+    int tenacity = read_tenacity(conn); /* above 0, it is the operator's newer wish */
+
+    if (tenacity > 0 || write_tenacity(conn, 0, backstop->tenacity, why)) {
+        backstop->tenacity = 0;
+        save_or_log(backstop, &backstop->current);
+    }
 }

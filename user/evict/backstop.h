@@ -19,6 +19,8 @@ struct backstop {
     struct server_limits sent;
     bool in_doubt;
     bool written;         /* by this daemon */
+    bool softened;        /* backstop_soften() has been tried on this process */
+    int tenacity;         /* the operator's, if the server has 0 from us; else 0 */
     char unwritable[160]; /* the server's refusal of CONFIG SET; empty if none */
 };
 
@@ -39,4 +41,11 @@ int backstop_check(const struct backstop *backstop, const struct settings *setti
 /* Gives the server these limits, and logs why. A refusal is noted in `unwritable`. */
 void backstop_write(struct backstop *backstop, struct conn *conn,
                     const struct server_limits *wanted, const char *why);
+/*
+ * Sets the server's eviction tenacity to 0, so that it evicts 16 keys a command at most. It then
+ * still keeps up with writes, but a storm of unread replies cannot empty it before we step in.
+ */
+void backstop_soften(struct backstop *backstop, struct conn *conn);
+/* Gives the server all its original settings. */
+void backstop_restore(struct backstop *backstop, struct conn *conn, const char *why);
 bool backstop_is_changed(const struct backstop *backstop);

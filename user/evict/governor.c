@@ -211,6 +211,9 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
         (under || stuck || (wanted.maxmemory && settings->maxmemory > wanted.maxmemory)))
         wanted.maxmemory = settings->maxmemory;
     backstop_write(backstop, conn, &wanted, why);
+    if (!on_standby && !backstop->unwritable[0] && backstop->current.maxmemory &&
+        backstop_is_narrower("noeviction", backstop->current.policy))
+        backstop_soften(backstop, conn);
     if (!scene->halted)
         warn_of_restarts(governor);
 }
@@ -306,8 +309,7 @@ static void act_on_info(struct governor *governor, struct conn *conn)
     if (writes_backstop(governor))
         keep_backstop(governor, conn);
     else if (!acts && settings->backstop && governor->backstop.written)
-        backstop_write(&governor->backstop, conn, &governor->backstop.original,
-                       "keyheat only observes now");
+        backstop_restore(&governor->backstop, conn, "keyheat only observes now");
     scene->info->maxmemory = governor->backstop.current.maxmemory;
     memcpy(scene->info->policy, governor->backstop.current.policy, sizeof(scene->info->policy));
     if (governor->settings_version != scene->settings_version)
@@ -366,7 +368,7 @@ int governor_restore(struct governor *governor, struct conn *conn, struct error 
     info_queue(conn, NULL);
     if (info_read(conn, scene->info) && !strcmp(scene->info->run_id, backstop->run_id)) {
         backstop_follow(backstop, scene->info, scene->settings);
-        backstop_write(backstop, conn, &backstop->original, "restored at detach");
+        backstop_restore(backstop, conn, "restored at detach");
     }
     if (backstop_is_changed(backstop))
         return fail(error, EIO,

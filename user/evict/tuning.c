@@ -4,21 +4,13 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "server/keys.h"
 
 static const char *const followed[TUNING_FOLLOWED] = {
     "maxmemory-samples",
     "lfu-log-factor",
     "lfu-decay-time",
 };
-
-static const char *read_value(struct conn *conn)
-{
-    const redisReply *reply = conn_reply(conn);
-
-    return reply && reply->type == REDIS_REPLY_ARRAY && reply->elements == 2
-               ? reply->element[1]->str
-               : NULL;
-}
 
 static void follow(struct scene *scene, const char *name, const char *value)
 {
@@ -44,13 +36,13 @@ void tuning_follow(struct tuning *tuning, struct scene *scene, struct conn *conn
         conn_queuef(conn, "CONFIG GET %s", followed[i]);
 
     /* UNLINK is announced as `del`, so keyheat announces `evicted` where the server would have. */
-    const char *flags = read_value(conn);
+    const char *flags = reply_setting(conn_reply(conn));
     bool evictions = flags && strpbrk(flags, "eA");
 
     scene->announce_keyspace = evictions && strchr(flags, 'K');
     scene->announce_keyevent = evictions && strchr(flags, 'E');
     for (size_t i = 0; i < TUNING_FOLLOWED; i++) {
-        const char *value = read_value(conn);
+        const char *value = reply_setting(conn_reply(conn));
 
         if (!value)
             continue;

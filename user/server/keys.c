@@ -23,6 +23,13 @@ bool reply_is_redirect(const redisReply *reply)
     return false;
 }
 
+const char *reply_setting(const redisReply *reply)
+{
+    return reply && reply->type == REDIS_REPLY_ARRAY && reply->elements == 2
+               ? reply->element[1]->str
+               : NULL;
+}
+
 void keys_queue_scan(struct conn *conn, int db, uint64_t cursor, size_t count,
                      const struct bytes *match)
 {

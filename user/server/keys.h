@@ -16,6 +16,9 @@ bool reply_expect(struct conn *conn, const redisReply *reply, int type, const ch
 /* Whether it is an error that only means that this cluster node does not serve the key now. */
 bool reply_is_redirect(const redisReply *reply);
 
+/* The value in a reply to CONFIG GET of one name; null if there is none. */
+const char *reply_setting(const redisReply *reply);
+
 /* `match` may be null. */
 void keys_queue_scan(struct conn *conn, int db, uint64_t cursor, size_t count,
                      const struct bytes *match);
