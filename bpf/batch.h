@@ -13,6 +13,8 @@
 #define LONG_VALUE_BYTES 2048
 #define LONG_VALUES_MAX  16 /* in one read */
 #define WORDS_TO_VALUE   6
+#define GLIMPSE_BYTES    128
+#define LINE_BYTES       16
 
 struct stream_state streams[STREAMS_MAX];
 
@@ -94,27 +96,29 @@ CHECKED_ONCE int send_bytes(struct cursor *cursor, __u32 bytes)
     return 0;
 }
 
-/* A line such as "$16384\r\n", and the first bytes behind it. */
-struct header {
-    __u32 number;
-    __u32 length;
-    __u32 start;
+/* A record that is put together on the stack: one copy from the server serves to look and send. */
+struct glimpse {
+    struct read_record record;
+    __u8 bytes[GLIMPSE_BYTES + LINE_BYTES];
+    __u32 at;     /* how far it has been read */
+    __u32 number; /* in the last line that was read */
 };
 
-CHECKED_ONCE int read_header(struct header *header, __u64 address, int type)
+/* Reads a line such as "$16384\r\n". */
+CHECKED_ONCE int read_line(struct glimpse *glimpse, int type)
 {
-    __u8 line[16];
+    if (!glimpse || glimpse->at >= glimpse->record.length)
+        return false;
+    const __u8 *line = &glimpse->bytes[index_below(glimpse->at, GLIMPSE_BYTES)];
     __u32 number = 0;
 
-    if (!header || read_user(line, sizeof(line), address) || line[0] != type)
+    if (line[0] != type)
         return false;
-#pragma unroll
     for (int at = 1; at <= 10; at++) {
         if (line[at] == '\r') {
-            header->number = number;
-            header->length = at + 2;
-            header->start = line[at + 2] | line[at + 3] << 8 | line[at + 4] << 16;
-            return true;
+            glimpse->number = number;
+            glimpse->at += at + 2;
+            return glimpse->at <= glimpse->record.length;
         }
         number = number * 10 + (line[at] - '0');
     }
@@ -122,10 +126,11 @@ CHECKED_ONCE int read_header(struct header *header, __u64 address, int type)
 }
 
 /* The start of the names SET*, HSET*, HMSET, PSETEX, LPUSH*, RPUSH*, APPEND, XADD and PUBLISH. */
-SHARED_FN bool has_one_key(__u32 start)
+SHARED_FN bool has_one_key(const __u8 *name)
 {
 #define START(a, b, c) ((a) | (b) << 8 | (c) << 16)
-    start |= START(' ', ' ', ' ');
+    __u32 start = START(name[0], name[1], name[2]) | START(' ', ' ', ' ');
+
     return start == START('s', 'e', 't') || start == START('h', 's', 'e') ||
            start == START('h', 'm', 's') || start == START('p', 's', 'e') ||
            start == START('l', 'p', 'u') || start == START('r', 'p', 'u') ||
@@ -133,61 +138,54 @@ SHARED_FN bool has_one_key(__u32 start)
            start == START('p', 'u', 'b');
 }
 
-/* If a command with a long value starts `at` bytes on, sends what comes before that value. */
-CHECKED_ONCE int send_up_to_value(struct cursor *cursor, __u32 at)
+/* Moves on to the first byte of the next command's long value, if it has one. */
+CHECKED_ONCE int find_long_value(struct glimpse *glimpse)
 {
-    struct header header = {};
-
-    if (!cursor || !read_header(&header, cursor->address + at, '*'))
+    if (!glimpse)
         return false;
-    at += header.length;
-    for (int word = 0; word < WORDS_TO_VALUE; word++) {
-        if (at >= cursor->left || !read_header(&header, cursor->address + at, '$') ||
-            (word == 0 && !has_one_key(header.start)))
+    /* Options such as EX 60 may follow the last value. */
+    for (int word = 0; word < WORDS_TO_VALUE && read_line(glimpse, '$'); word++)
+        glimpse->at += glimpse->number + 2;
+    if (!read_line(glimpse, '*'))
+        return false;
+    for (int word = 0; word < WORDS_TO_VALUE && read_line(glimpse, '$'); word++) {
+        if (word == 0 && !has_one_key(&glimpse->bytes[index_below(glimpse->at, GLIMPSE_BYTES)]))
             return false;
-        at += header.length;
-        if (word >= 2 && header.number >= LONG_VALUE_BYTES && at <= cursor->left) {
-            send_bytes(cursor, at);
-            cursor->skip = header.number;
+        if (word >= 2 && glimpse->number >= LONG_VALUE_BYTES)
             return true;
-        }
-        at += header.number + 2;
+        glimpse->at += glimpse->number + 2;
     }
     return false;
 }
 
-/* Where the next command starts: behind a value's line end and a few options, such as EX 60. */
-CHECKED_ONCE int pass_options(const struct cursor *cursor)
+/* Passes the long value at the cursor, if any, and sends what lies before the next one. */
+CHECKED_ONCE int send_between_values(struct cursor *cursor)
 {
-    struct header header = {};
-    __u32 at = 2;
-
-    if (!cursor)
-        return 0;
-    for (int word = 0; word < WORDS_TO_VALUE; word++) {
-        if (at >= cursor->left || !read_header(&header, cursor->address + at, '$'))
-            break;
-        at += header.length + header.number + 2;
-    }
-    return (int)at;
-}
-
-CHECKED_ONCE int send_next_command(struct cursor *cursor)
-{
-    __u32 at = 0;
-
-    if (!cursor)
+    if (!cursor || (!cursor->skip && cursor->left < LONG_VALUE_BYTES))
         return false;
-    if (cursor->skip) {
-        __u32 skipped = cursor->skip < cursor->left ? cursor->skip : cursor->left;
+    struct glimpse glimpse = {.at = cursor->skip ? 2 : 0};
+    __u32 skipped = cursor->skip < cursor->left ? cursor->skip : cursor->left;
 
-        advance(cursor, skipped);
-        cursor->skip -= skipped;
-        at = pass_options(cursor);
-    } else if (cursor->left < LONG_VALUE_BYTES) {
+    advance(cursor, skipped);
+    cursor->skip -= skipped;
+
+    __u64 length = cursor->left < GLIMPSE_BYTES ? cursor->left : GLIMPSE_BYTES;
+
+    glimpse.record = cursor->record;
+    glimpse.record.length = length;
+    barrier_var(length);
+    if (length <= 2 || length > GLIMPSE_BYTES ||
+        read_user(glimpse.bytes, length, cursor->address) || !find_long_value(&glimpse))
         return false;
-    }
-    return at < cursor->left && send_up_to_value(cursor, at);
+
+    length = glimpse.record.length = glimpse.at;
+    barrier_var(length);
+    if (length > GLIMPSE_BYTES ||
+        bpf_ringbuf_output(&reads, &glimpse, sizeof(glimpse.record) + length, BPF_RB_NO_WAKEUP))
+        return false;
+    advance(cursor, length);
+    cursor->skip = glimpse.number;
+    return true;
 }
 
 SHARED_FN void heed_value_end(struct cursor *cursor)
@@ -207,7 +205,7 @@ SHARED_FN void heed_value_end(struct cursor *cursor)
 SHARED_FN void ring_bell_for_reads(void)
 {
     if ((bell.asleep && relay.batch_counts && (board.tap.changes || board.wake_at)) ||
-        bpf_ringbuf_query(&reads, BPF_RB_AVAIL_DATA) > READS_RING_BYTES / 4)
+        bpf_ringbuf_query(&reads, BPF_RB_AVAIL_DATA) > READS_RING_BYTES / 8)
         ring_bell();
 }
 
@@ -235,7 +233,7 @@ CHECKED_ONCE int take_read(__u64 fd, __u32 inode, __u64 address, __u32 length)
     };
 
     heed_value_end(&cursor);
-    for (int value = 0; value < LONG_VALUES_MAX && send_next_command(&cursor); value++)
+    for (int value = 0; value < LONG_VALUES_MAX && send_between_values(&cursor); value++)
         continue;
     if (cursor.left) {
         cursor.skip = 0;

@@ -13,11 +13,8 @@ from harness.server import encode
 SCENARIOS = """
 SET A 1; GET A; INCR A; APPEND A 0; STRLEN A; SETRANGE A 0 7; GETRANGE A 0 1; DECRBY A 2
 GET A; GET A; SET A v EX 900; GETSET A w; SET A x GET; GETEX A EX 800; PERSIST A; EXPIRE A 700
-SET A v NX; SET A w NX; SET A x XX; SET B y XX; SETNX B z; SETNX B z; SETEX C 900 v
 MSET A 1 B 2 C 3; MGET A B C A; TOUCH A B; EXISTS A B; TYPE A; TTL B; PTTL C; OBJECT ENCODING A
 SET A 1; GET A; GET A; DEL A B; SET A 2; SET B 1; GET B; UNLINK B; SET B 2; MEMORY USAGE B
-SET A 1; SET B 2; GET B; RENAME A B; COPY B C; DUMP C
-SETBIT A 7 1; SETBIT B 9 1; BITOP OR C A B; BITCOUNT C; BITPOS A 1; BITFIELD A SET u8 8 5
 HSET A f 1 g 2; HGET A f; HINCRBY A f 1; HGETALL A; HDEL A g; HSCAN A 0; HMGET A f g
 RPUSH A 1 2 3 4 5; LPOP A; LRANGE A 0 -1; LMOVE A B LEFT RIGHT; BLPOP A 0; LSET A 0 9; LPUSHX C 1
 SADD A 1 2 3; SADD B 3 4; SMEMBERS A; SREM A 1; SMOVE A C 2; SISMEMBER B 4; SUNION A B; SCARD C
@@ -29,8 +26,11 @@ MULTI; SELECT 7; SET A 1; EXEC; GET A; MULTI; SELECT 8; DISCARD; GET A; SELECT 9
 SET A 1; GET; GET A B; SET A; PUBLISH A B; ECHO A; PING A; CLIENT SETNAME plain
 """.strip().splitlines()
 
-# Only since Redis 7 does COMMAND say where these keys are.
+# Redis 6 does not say where these keys are or which are only read, or it looks them up twice.
 SINCE_7 = """
+SET A v NX; SET A w NX; SET A x XX; SET B y XX; SETNX B z; SETNX B z; SETEX C 900 v
+SET A 1; SET B 2; GET B; RENAME A B; COPY B C; DUMP C
+SETBIT A 7 1; SETBIT B 9 1; BITOP OR C A B; BITCOUNT C; BITPOS A 1; BITFIELD A SET u8 8 5
 ZADD A 1 a; ZADD B 2 b; ZUNIONSTORE C 2 A B WEIGHTS 1 2; ZDIFF 2 A B; ZINTERCARD 2 A C LIMIT 1
 SADD A 1 2; SADD B 2; SINTERSTORE C A B; SINTERCARD 2 A B; RPUSH C2 1 2; LMPOP 1 C2 LEFT
 XADD A 1-1 f v; XADD B 1-1 f v; XREAD COUNT 1 STREAMS A B 0 0; XGROUP CREATE A g 0
@@ -124,7 +124,8 @@ def assert_same_heat(lab, traffic, env=None, **server_options):
     truth = heat_under(lab, "function", traffic, **server_options)
     found = heat_under(lab, "batch", traffic, env, **server_options)
     assert found.keys() == truth.keys()
-    assert not {key: (truth[key], found[key]) for key in truth if truth[key] != found[key]}
+    unlike = [f"{key}: {truth[key]} != {found[key]}" for key in truth if truth[key] != found[key]]
+    assert not unlike, "\n".join(unlike)
     return truth
 
 

@@ -68,7 +68,7 @@ static void silence_is_doubted_until_fresh_heat_outweighs_it(void **state)
     for (int i = 0; i < 3; i++)
         pass(&world, 1000, 0);
     assert_int_equal(world.audit.doubt, AUDIT_MISSES_LOOKUPS);
-    for (int i = 0; i < 100; i++)
+    for (int i = 0; i < 15; i++)
         assert_int_equal(pass(&world, 0, 0), AUDIT_MISSES_LOOKUPS);
     for (int i = 0; i < 5; i++)
         pass(&world, 1000, 1000);
@@ -119,6 +119,9 @@ static void only_a_real_share_of_drops_is_doubted(void **state)
     }
     world.now.dropped += 100000;
     assert_int_equal(pass(&world, 100000, 100000), AUDIT_DROPS);
+    for (int i = 0; i < 20; i++)
+        pass(&world, 0, 0);
+    assert_int_equal(world.audit.doubt, AUDIT_SOUND);
 }
 
 static void batch_must_see_the_same_for_clearly_less(void **state)

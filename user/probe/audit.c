@@ -10,7 +10,10 @@
 #define LOSS_FLOOR          32
 #define LOSS_SHARE          0.01
 #define UNANNOUNCED_CHANGES 200
-/* Trust returns after this long and as many accesses as were lost, or else after a long time. */
+/*
+ * Trust returns with as many fresh accesses as were lost. If none come, it returns after a share of
+ * DOUBT_MAX_MS: the share of the recent accesses that was lost.
+ */
 #define DOUBT_MIN_MS       500
 #define DOUBT_MAX_MS       30000
 #define DOUBT_MAX_ACCESSES 100000
@@ -74,22 +77,30 @@ static struct finding examine(struct audit *audit)
     return finding;
 }
 
-static void update_doubt(struct audit *audit, struct finding finding)
+static void raise_doubt(struct audit *audit, struct finding finding)
+{
+    const struct audit_sample *now = &audit->history[0];
+
+    if (!audit->doubt) {
+        audit->doubt_since_ms = now->now_ms;
+        audit->lost = 0;
+        audit->accesses_before = audit->history[audit->count - 1].accesses;
+    }
+    audit->doubt = finding.verdict;
+    audit->doubt_ms = now->now_ms;
+    audit->lost += finding.lost;
+    audit->trust_at_accesses = now->accesses + MIN(audit->lost, DOUBT_MAX_ACCESSES);
+    audit->count = LAG + 1; /* so that this loss is found only once */
+}
+
+static bool may_trust_again(const struct audit *audit)
 {
     const struct audit_sample *now = &audit->history[0];
     uint64_t calm_ms = now->now_ms - audit->doubt_ms;
+    uint64_t all = audit->lost + now->accesses - audit->accesses_before;
 
-    if (finding.verdict) {
-        audit->doubt_since_ms = audit->doubt ? audit->doubt_since_ms : now->now_ms;
-        audit->doubt = finding.verdict;
-        audit->doubt_ms = now->now_ms;
-        audit->trust_at_accesses = MIN(MAX(audit->trust_at_accesses, now->accesses) + finding.lost,
-                                       now->accesses + DOUBT_MAX_ACCESSES);
-        audit->count = LAG + 1; /* so that this loss is found only once */
-    } else if (calm_ms >= DOUBT_MAX_MS ||
-               (calm_ms >= DOUBT_MIN_MS && now->accesses >= audit->trust_at_accesses)) {
-        audit->doubt = AUDIT_SOUND;
-    }
+    return calm_ms >= DOUBT_MIN_MS && (now->accesses >= audit->trust_at_accesses ||
+                                       calm_ms * all >= DOUBT_MAX_MS * audit->lost);
 }
 
 void audit_begin(struct audit *audit, const struct audit_sample *sample)
@@ -113,7 +124,12 @@ void audit_add(struct audit *audit, const struct audit_sample *sample)
     audit->history[0] = *sample;
     audit->count = MIN(audit->count + 1, AUDIT_HISTORY);
 
-    update_doubt(audit, examine(audit));
+    struct finding finding = examine(audit);
+
+    if (finding.verdict)
+        raise_doubt(audit, finding);
+    else if (audit->doubt && may_trust_again(audit))
+        audit->doubt = AUDIT_SOUND;
 }
 
 const char *audit_words(enum audit_verdict verdict)

@@ -35,6 +35,7 @@ struct audit {
     double unseen_share;
     enum audit_verdict doubt;          /* lasts until fresh heat outweighs what was lost */
     uint64_t doubt_since_ms, doubt_ms; /* its first and its latest cause */
+    uint64_t lost, accesses_before;    /* in this doubt, and before the history that showed it */
     uint64_t trust_at_accesses;
 };
 

@@ -184,6 +184,8 @@ static void read_range(struct command *command, const redisReply *entry)
         .effects = usual_effects(flags, element(entry, SUBCOMMANDS)),
     };
 
+    if (last > first && spec.effects & EFFECT_UPDATE)
+        spec.effects |= EFFECT_CREATE; /* the second key is where something is moved to */
     if (has_flag(flags, "movablekeys"))
         command->role = ROLE_OPAQUE;
     if (is_among(command, "eval evalsha"))
