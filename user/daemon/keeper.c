@@ -25,7 +25,7 @@ struct keeper {
     struct daemon *daemon;
     uint64_t aged_ms, roomy_since_ms, retry_ms;
     uint64_t sized_ms, keys_before;
-    uint64_t drift_checked_ms, modifications, upheavals;
+    uint64_t drift_checked_ms, modifications, upheavals, dropped;
     __u32 epoch;
 
     struct conn *conn; /* open during a census */
@@ -115,7 +115,7 @@ static bool census_is_due(struct keeper *keeper, uint64_t now_ms)
 
     if (!daemon->probe || daemon->info.loading || now_ms < keeper->drift_checked_ms + 1000)
         return false;
-    if (!board->census_done)
+    if (!board->census_done || board->dropped - keeper->dropped > keys / 200)
         return true;
     if (board->modifications + board->upheavals + keys == keeper->modifications)
         return false;
@@ -177,6 +177,7 @@ static long take_census(struct keeper *keeper, uint64_t now_ms)
         if (!census_is_due(keeper, now_ms))
             return 100000;
         keeper->upheavals = board->upheavals;
+        keeper->dropped = board->dropped;
         board->census ^= 1;
         keeper->conn = conn_open(&daemon->server, &error);
         if (!keeper->conn)
