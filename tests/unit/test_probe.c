@@ -68,7 +68,7 @@ static void silence_is_doubted_until_fresh_heat_outweighs_it(void **state)
     for (int i = 0; i < 3; i++)
         pass(&world, 1000, 0);
     assert_int_equal(world.audit.doubt, AUDIT_MISSES_LOOKUPS);
-    for (int i = 0; i < 15; i++)
+    for (int i = 0; i < 100; i++)
         assert_int_equal(pass(&world, 0, 0), AUDIT_MISSES_LOOKUPS);
     for (int i = 0; i < 5; i++)
         pass(&world, 1000, 1000);
@@ -127,8 +127,8 @@ static void only_a_real_share_of_drops_is_doubted(void **state)
 static void batch_must_see_the_same_for_clearly_less(void **state)
 {
     const struct batch_counts none = {0};
-    const struct batch_counts good = {.touches = {1000, 1000, 0}, .reads = 1000, .bytes = 40000};
-    const struct replay_counts truth = {1000, 1000, 1000};
+    const struct batch_counts good = {.touches = {1000, 1000}, .reads = 1000, .bytes = 40000};
+    const struct board_counts truth = {1000, 1000, 0};
     struct batch_counts bad[] = {good, good, good, good, good};
 
     (void)state;

@@ -11,8 +11,8 @@
 #define LOSS_SHARE          0.01
 #define UNANNOUNCED_CHANGES 200
 /*
- * Trust returns with as many fresh accesses as were lost. If none come, it returns after a share of
- * DOUBT_MAX_MS: the share of the recent accesses that was lost.
+ * Trust returns with as many fresh accesses as were lost. If none come, it returns after
+ * DOUBT_MAX_MS; after drops, which show that the probe works, after the share of it that was lost.
  */
 #define DOUBT_MIN_MS       500
 #define DOUBT_MAX_MS       30000
@@ -43,7 +43,8 @@ static struct finding examine_span(struct audit *audit, size_t age)
         audit->unseen_share = unseen > 0 ? (double)unseen / (double)counted : 0;
     if (is_loss((int64_t)dropped, now->accesses - oldest->accesses))
         return (struct finding){AUDIT_DROPS, dropped};
-    if (is_loss(unseen, now->server_lookups - oldest->server_lookups))
+    if (is_loss(unseen - (int64_t)(now->dropped - before->dropped),
+                now->server_lookups - oldest->server_lookups))
         return (struct finding){AUDIT_MISSES_LOOKUPS, unseen};
     return (struct finding){AUDIT_SOUND, 0};
 }
@@ -97,10 +98,11 @@ static bool may_trust_again(const struct audit *audit)
 {
     const struct audit_sample *now = &audit->history[0];
     uint64_t calm_ms = now->now_ms - audit->doubt_ms;
-    uint64_t all = audit->lost + now->accesses - audit->accesses_before;
+    uint64_t seen = audit->doubt == AUDIT_DROPS ? now->accesses - audit->accesses_before : 0;
 
-    return calm_ms >= DOUBT_MIN_MS && (now->accesses >= audit->trust_at_accesses ||
-                                       calm_ms * all >= DOUBT_MAX_MS * audit->lost);
+    return calm_ms >= DOUBT_MIN_MS &&
+           (now->accesses >= audit->trust_at_accesses ||
+            calm_ms * (audit->lost + seen) >= DOUBT_MAX_MS * audit->lost);
 }
 
 void audit_begin(struct audit *audit, const struct audit_sample *sample)

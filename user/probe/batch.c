@@ -140,9 +140,9 @@ static int take_record(void *context, void *data, size_t size)
     return batch->drained < batch->budget ? 0 : -EAGAIN;
 }
 
-static void consume(struct batch *batch, size_t bytes)
+static void consume(struct batch *batch)
 {
-    batch->budget = batch->drained + bytes;
+    batch->budget = batch->drained + READS_RING_BYTES;
     ring_buffer__consume(batch->ring);
 }
 
@@ -152,14 +152,14 @@ static void account_for_loss(struct batch *batch, uint64_t lost_bytes)
     const struct stream_state *streams = batch->programs->bss->streams;
     const struct roster *roster = &batch->roster;
 
-    consume(batch, READS_RING_BYTES);
+    consume(batch);
     for (size_t fd = 0; fd < MIN(roster->room, STREAMS_MAX); fd++) {
         struct client *client = roster->clients[fd];
 
         if (client)
             client->read_to = streams[fd].inode == client->inode ? streams[fd].offset : 0;
     }
-    consume(batch, READS_RING_BYTES);
+    consume(batch);
     for (size_t fd = 0; fd < roster->room; fd++) {
         const struct client *client = roster->clients[fd];
 
@@ -174,7 +174,7 @@ static void account_for_loss(struct batch *batch, uint64_t lost_bytes)
     batch->lost_bytes = lost_bytes;
 }
 
-size_t batch_drain(struct batch *batch, size_t budget)
+size_t batch_drain(struct batch *batch)
 {
     uint64_t lost_bytes = batch->programs->bss->relay.lost_bytes;
 
@@ -182,7 +182,7 @@ size_t batch_drain(struct batch *batch, size_t budget)
     if (lost_bytes != batch->lost_bytes)
         account_for_loss(batch, lost_bytes);
     else
-        consume(batch, budget);
+        consume(batch);
     /* A gap may have been lost since the count was taken, and then it is still to be excused. */
     if (batch->programs->bss->relay.lost_bytes == lost_bytes)
         batch->value_gaps = 0;
@@ -224,7 +224,7 @@ static const redisReply *ask(struct batch *batch, const char *command, struct er
 
 int batch_survey(struct batch *batch, struct error *error)
 {
-    batch_drain(batch, READS_RING_BYTES);
+    batch_drain(batch);
     batch->needs_survey = false;
     roster_ask(&batch->roster);
 
@@ -233,7 +233,7 @@ int batch_survey(struct batch *batch, struct error *error)
         batch->needs_survey = true;
         return -EACCES;
     }
-    batch_drain(batch, READS_RING_BYTES);
+    batch_drain(batch);
     roster_answer(&batch->roster, (struct bytes){reply->str, reply->len});
     for (size_t fd = 0; fd < batch->roster.room; fd++)
         collect_missed(batch, batch->roster.clients[fd]);

@@ -18,8 +18,8 @@ struct batch *batch_open(const struct probe_options *options, struct error *erro
 /* Waits. Nothing else may use `batch` from the call on. */
 void batch_close(struct batch *batch);
 
-/* Takes up to about `budget` bytes from the ring, and returns how many. Does not wait. */
-size_t batch_drain(struct batch *batch, size_t budget);
+/* Empties the ring, and returns how many bytes it took. Does not wait. */
+size_t batch_drain(struct batch *batch);
 const struct batch_counts *batch_counts(const struct batch *batch);
 
 /* Whether a connection that is adrift has spoken since the last survey. */

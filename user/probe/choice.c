@@ -6,7 +6,7 @@
 #define BYTE_NS 0.1
 
 #define BUSY_SHARE      0.005 /* of a core */
-#define BULK_TRAPS      2000
+#define BULK_DELETES    2000
 #define CLEARLY_CHEAPER 2
 #define SEEN_SHARE_MIN  0.99
 
@@ -14,9 +14,10 @@
 #define HOLDOFF_MAX_MS    (30ULL * 60000)
 #define HOLDOFF_FORGET_MS (10ULL * 60000)
 
-double choice_function_ns(uint64_t traps)
+double choice_function_ns(struct board_counts counts)
 {
-    return (double)traps * TRAP_NS;
+    /* Reads are in both counts, and look-ups for writing or without heat in one. */
+    return (double)(MAX(counts.lookups, counts.accesses) + counts.changes) * TRAP_NS;
 }
 
 double choice_batch_ns(const struct batch_counts *from, const struct batch_counts *to)
@@ -25,14 +26,14 @@ double choice_batch_ns(const struct batch_counts *from, const struct batch_count
            (double)(to->bytes - from->bytes) * BYTE_NS;
 }
 
-bool choice_is_busy(uint64_t traps, uint64_t ms)
+bool choice_is_dear(double ns, uint64_t ms)
 {
-    return choice_function_ns(traps) > BUSY_SHARE * 1e6 * (double)ms;
+    return ns > BUSY_SHARE * 1e6 * (double)ms;
 }
 
-bool choice_is_bulk_delete(struct replay_counts counts)
+bool choice_is_bulk_delete(struct board_counts counts)
 {
-    return counts.traps >= BULK_TRAPS && counts.accesses < counts.traps / 4;
+    return counts.changes >= BULK_DELETES && counts.accesses < counts.changes / 3;
 }
 
 const char *choice_blindness(const struct batch_counts *from, const struct batch_counts *to)
@@ -50,7 +51,7 @@ static bool falls_short(uint64_t seen, uint64_t truth)
 }
 
 const char *choice_objection(const struct batch_counts *from, const struct batch_counts *to,
-                             struct replay_counts truth)
+                             struct board_counts truth)
 {
     const char *blindness = choice_blindness(from, to);
 
@@ -59,7 +60,7 @@ const char *choice_objection(const struct batch_counts *from, const struct batch
     if (falls_short(to->touches.lookups - from->touches.lookups, truth.lookups) ||
         falls_short(to->touches.accesses - from->touches.accesses, truth.accesses))
         return "the batch probe does not see all of the server's look-ups";
-    if (choice_batch_ns(from, to) * CLEARLY_CHEAPER >= choice_function_ns(truth.traps))
+    if (choice_batch_ns(from, to) * CLEARLY_CHEAPER >= choice_function_ns(truth))
         return "the batch probe would not be clearly cheaper";
     return NULL;
 }

@@ -3,21 +3,25 @@
 
 #include "probe/batch.h"
 
+struct board_counts {
+    uint64_t lookups, accesses, changes;
+};
+
 /* What the server pays, in nanoseconds, under each probe for the same traffic. */
-double choice_function_ns(uint64_t traps);
+double choice_function_ns(struct board_counts counts);
 double choice_batch_ns(const struct batch_counts *from, const struct batch_counts *to);
 
-/* Whether the function probe costs enough to be worth replacing. */
-bool choice_is_busy(uint64_t traps, uint64_t ms);
+/* Whether a probe costs enough to be worth replacing. */
+bool choice_is_dear(double ns, uint64_t ms);
 
 /* Whether the traps are nearly all for deletes, as in a large eviction, which cannot wait long. */
-bool choice_is_bulk_delete(struct replay_counts counts);
+bool choice_is_bulk_delete(struct board_counts counts);
 
 /* Null if the batch probe has missed nothing between two counts; else what, in words. */
 const char *choice_blindness(const struct batch_counts *from, const struct batch_counts *to);
 /* Null if it should take over after a trial, in which the function probe saw `truth`. */
 const char *choice_objection(const struct batch_counts *from, const struct batch_counts *to,
-                             struct replay_counts truth);
+                             struct board_counts truth);
 
 /* Keeps what has failed from being tried again soon. Starts as zeros. */
 struct holdoff {

@@ -15,8 +15,8 @@
 #define RELAXED_US   20000
 #define RESTING_US   100000
 #define DROPS_LOG_MS 60000
-/* Bytes taken from a ring in one turn. */
-#define DRAIN_STEP (128UL * 1024)
+/* After this many bytes from a ring, more are likely to be waiting. */
+#define BACKLOG (128UL * 1024)
 
 struct probe {
     struct probe_options options;
@@ -27,7 +27,7 @@ struct probe {
     struct steer *steer;
     struct sleeper sleeper;
     struct ring_buffer *names, *bell;
-    size_t drained, budget; /* bytes of `names` */
+    size_t drained; /* bytes of `names` */
     uint64_t woken_at, batch_audits;
     uint64_t drops_logged, drops_logged_ms;
 };
@@ -50,7 +50,7 @@ static int take_name(void *context, void *data, size_t size)
     if (probe->options.on_touch)
         probe->options.on_touch(probe->options.context, &event);
     probe->drained += size;
-    return probe->drained < probe->budget ? 0 : -EAGAIN;
+    return probe->drained < NAMES_RING_BYTES ? 0 : -EAGAIN;
 }
 
 static int ignore_record(void *context, void *data, size_t size)
@@ -59,14 +59,16 @@ static int ignore_record(void *context, void *data, size_t size)
     return 0;
 }
 
-/* Returns the bytes taken from the fuller ring. */
-static size_t drain(struct probe *probe, size_t budget)
+/*
+ * Takes up to a whole ring in one turn: sharing the turns with other work would let it overflow.
+ * Returns the bytes taken from the fuller ring.
+ */
+static size_t drain(struct probe *probe)
 {
     probe->drained = 0;
-    probe->budget = budget;
     ring_buffer__consume(probe->names);
 
-    size_t requests = probe->steer ? steer_drain(probe->steer, budget) : 0;
+    size_t requests = probe->steer ? steer_drain(probe->steer) : 0;
 
     if (board_wake_due(probe->board, probe->woken_at)) {
         probe->woken_at = probe->board->wake_at;
@@ -78,7 +80,7 @@ static size_t drain(struct probe *probe, size_t budget)
 
 void probe_drain(struct probe *probe)
 {
-    drain(probe, READS_RING_BYTES);
+    drain(probe);
 }
 
 static void run(void *context)
@@ -89,7 +91,7 @@ static void run(void *context)
     while (!probe->sleeper.stopping) {
         __atomic_store_n(&bell->rung, 0, __ATOMIC_SEQ_CST);
 
-        size_t drained = drain(probe, DRAIN_STEP);
+        size_t drained = drain(probe);
         bool urgent =
             probe->board->tap.changes || (probe->board->wake_at && steer_on_batch(probe->steer));
         /* One more round after the bell is armed picks up a record that came just before. */
@@ -98,7 +100,7 @@ static void run(void *context)
 
         bell->asleep = !prompt || !drained;
         if (sleeper_wait(&probe->sleeper, ring_buffer__epoll_fd(probe->bell),
-                         drained < DRAIN_STEP ? timeout_us : 0))
+                         drained < BACKLOG ? timeout_us : 0))
             ring_buffer__consume(probe->bell);
     }
 }

@@ -7,7 +7,6 @@
 struct replay_counts {
     uint64_t lookups;  /* that the server counts as a hit or a miss */
     uint64_t accesses; /* as on the board */
-    uint64_t traps;    /* that the function probe cost the server; 0 in a replay */
 };
 
 struct replay {

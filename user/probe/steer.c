@@ -24,12 +24,12 @@
 #define UNPROFITABLE_MS 5000 /* before the batch probe is given up for its cost */
 
 #define RETRY_TRIAL_MS  1000
-#define RETRY_BATCH_MS  10000
+#define RETRY_OPAQUE_MS 10000
 #define RETRY_REPAIR_MS 3000
 
 struct meter {
     uint64_t at_ms;
-    struct replay_counts function;
+    struct board_counts function;
     struct batch_counts batch;
 };
 
@@ -73,23 +73,20 @@ static void set_reason(struct steer *steer, const char *reason)
         fail(&steer->reason, 0, "%s", reason);
 }
 
-static struct replay_counts board_counts(const struct board *board)
+static struct board_counts board_counts(const struct board *board)
 {
-    return (struct replay_counts){board->lookups, board->accesses,
-                                  board->accesses + board->modifications};
+    return (struct board_counts){board->lookups, board->accesses, board->modifications};
 }
 
-static struct replay_counts counted_since(const struct board *board, struct replay_counts from)
+static struct board_counts counted_since(const struct board *board, struct board_counts from)
 {
-    struct replay_counts to = board_counts(board);
-
-    return (struct replay_counts){to.lookups - from.lookups, to.accesses - from.accesses,
-                                  to.traps - from.traps};
+    return (struct board_counts){board->lookups - from.lookups, board->accesses - from.accesses,
+                                 board->modifications - from.changes};
 }
 
 static struct batch_counts drained_counts(struct batch *batch)
 {
-    batch_drain(batch, READS_RING_BYTES);
+    batch_drain(batch);
     return *batch_counts(batch);
 }
 
@@ -110,17 +107,17 @@ static bool meter_shows_bulk_delete(const struct steer *steer)
 static void read_meter(struct steer *steer)
 {
     uint64_t now_ms = clock_ms(), ms = now_ms - steer->meter.at_ms;
-    struct replay_counts counts = counted_since(steer->board, steer->meter.function);
-    double ns = choice_function_ns(counts.traps);
+    struct board_counts counts = counted_since(steer->board, steer->meter.function);
+    double ns = choice_function_ns(counts);
 
     if (ms < METER_MS && !(ms && meter_shows_bulk_delete(steer)))
         return;
-    steer->busy = choice_is_busy(counts.traps, ms);
+    steer->busy = choice_is_dear(ns, ms);
     steer->deleting = choice_is_bulk_delete(counts);
     if (steer->batch) {
         double batch_ns = choice_batch_ns(&steer->meter.batch, batch_counts(steer->batch));
         bool harmless = !steer->busy && !batch_taxes_others(steer->options->store) &&
-                        !choice_is_busy((uint64_t)(batch_ns / choice_function_ns(1)), ms);
+                        !choice_is_dear(batch_ns, ms);
 
         if (harmless || (steer->busy && batch_ns < ns))
             steer->profitable_ms = now_ms;
@@ -149,7 +146,7 @@ static void close_batch(struct steer *steer)
     struct batch *batch = steer->batch;
 
     if (batch)
-        batch_drain(batch, READS_RING_BYTES);
+        batch_drain(batch);
     steer->batch = NULL;
     batch_close(batch);
 }
@@ -177,18 +174,18 @@ static const char *run_trial(struct steer *steer)
     struct batch_counts from = drained_counts(steer->batch);
 
     pause_ms(1);
-    struct replay_counts start = board_counts(steer->board);
+    struct board_counts start = board_counts(steer->board);
 
     pause_ms(BULK_TRIAL_MS);
     steer->deleting = choice_is_bulk_delete(counted_since(steer->board, start));
     if (!steer->deleting)
         pause_ms(TRIAL_MS - BULK_TRIAL_MS);
 
-    struct replay_counts truth = counted_since(steer->board, start);
+    struct board_counts truth = counted_since(steer->board, start);
     struct batch_counts to = drained_counts(steer->batch);
 
     if (to.opaque)
-        holdoff_extend(&steer->returns, RETRY_BATCH_MS, clock_ms());
+        holdoff_extend(&steer->returns, RETRY_OPAQUE_MS, clock_ms());
     from.opaque = 0;
     return choice_objection(&from, &to, truth);
 }
@@ -286,9 +283,10 @@ static const char *reason_to_leave(const struct steer *steer)
 static void leave_batch(struct steer *steer, const char *reason)
 {
     struct error error;
+    bool opaque = batch_counts(steer->batch)->opaque != steer->vouched.opaque;
 
     if (batch_fault(steer))
-        holdoff_extend(&steer->returns, RETRY_BATCH_MS, clock_ms());
+        holdoff_extend(&steer->returns, opaque ? RETRY_OPAQUE_MS : RETRY_TRIAL_MS, clock_ms());
     if (points_attach(steer->points, POINTS_PER_KEY, &error) < 0)
         log_line("%s", error.text); /* the audit will notice the silence, and repair() try again */
     switch_relay(steer, false, reason);
@@ -341,14 +339,14 @@ static void run(void *context)
     close_batch(steer);
 }
 
-size_t steer_drain(struct steer *steer, size_t budget)
+size_t steer_drain(struct steer *steer)
 {
     if (!steer->batch) {
         if (!steer->deleting && meter_shows_bulk_delete(steer))
             sleeper_wake(&steer->sleeper);
         return 0;
     }
-    size_t drained = batch_drain(steer->batch, budget);
+    size_t drained = batch_drain(steer->batch);
 
     if (steer_on_batch(steer) && (batch_fault(steer) || batch_needs_survey(steer->batch)))
         sleeper_wake(&steer->sleeper);

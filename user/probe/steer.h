@@ -17,7 +17,7 @@ void steer_stop(struct steer *steer);
 int steer_configure(struct steer *steer, enum probe_mode mode, bool exact_writes,
                     struct error *error);
 /* As batch_drain(), if the batch probe is attached. */
-size_t steer_drain(struct steer *steer, size_t budget);
+size_t steer_drain(struct steer *steer);
 bool steer_on_batch(const struct steer *steer);
 /* Fills in `name`, `reason`, `switches` and `server_cost`. */
 void steer_status(const struct steer *steer, struct probe_status *status);
