@@ -49,7 +49,7 @@ def evict_a_tenth(server, kh):
     wait_until(lambda: server.memory() <= limit, "eviction", 300, 0.002)
 
 
-def measure(fill, **options):
+def measure(fill, whole=WHOLE, **options):
     """Yields each call's name and time."""
     with Lab() as lab:
         server = lab.server(build="8.8" if find_build("8.8") else None, **options)
@@ -75,18 +75,18 @@ def measure(fill, **options):
             yield name_of(words), milliseconds(lambda: client.execute_command(*words), 5)
         for words in QUICK:
             yield name_of(words), milliseconds(lambda: kh.run(*words), 3)
-        for words in WHOLE:
+        for words in whole:
             yield name_of(words), milliseconds(lambda: kh.run(*words, timeout=600))
         yield "evict a tenth", milliseconds(lambda: evict_a_tenth(server, kh))
         yield "CONFIG SET quota", milliseconds(lambda: kh.set(quota="probe:* 1mb"))
         yield "detach", milliseconds(kh.detach)
 
 
-def strings(keys, databases=1, **options):
+def strings(keys, databases=1):
     def fill(lab, server):
         for db in range(databases):
             lab.load(server, writes=1, pattern="sequence", requests=keys // databases, db=db,
-                     pipeline=200, size=32, **options).result()
+                     pipeline=200, size=32).result()
 
     return fill
 
@@ -108,8 +108,8 @@ def million(report):
 
 
 def long_names(report):
-    """200,000 names of 1,000 bytes."""
-    sweep(report, strings(200000, name_bytes=1000))
+    """100,000 names of 1,000 bytes."""
+    sweep(report, lambda _, server: server.fill("long:" + "n" * 988 + ":", 100000, size=32))
 
 
 def collections(report):
@@ -128,8 +128,8 @@ def collections(report):
 
 
 def databases(report):
-    """A million keys in 1,000 databases."""
-    sweep(report, strings(1000000, databases=1000), databases=1000)
+    """A million keys in 250 databases."""
+    sweep(report, strings(1000000, databases=250), databases=250)
 
 
 def cluster(report):
@@ -138,8 +138,8 @@ def cluster(report):
 
 
 def huge(report):
-    """Ten million short strings."""
-    sweep(report, strings(10000000))
+    """Ten million short strings, without the commands that visit every key."""
+    sweep(report, strings(10000000), whole=())
 
 
 Report.main(million, long_names, collections, databases, cluster, *[huge] * ("huge" in sys.argv))
