@@ -33,8 +33,9 @@ def test_the_servers_policy_can_take_no_key_that_keyheat_would_keep(lab):
 
 @pytest.mark.parametrize("ending", ["detach", "SIGTERM", "SIGINT"])
 def test_the_settings_are_left_as_they_were_found(lab, ending):
-    server = lab.server(**ORIGINAL)
+    server = lab.server(maxmemory_eviction_tenacity=7, **ORIGINAL)
     daemon = lab.attach(server, maxmemory="20mb", maxmemory_policy="allkeys-lfu")
+    assert server.config("maxmemory-eviction-tenacity") == "0"
     daemon.set(maxmemory="30mb", maxmemory_policy="noeviction")
     assert server_settings(server) == (30 * MB, "noeviction")
     if ending == "detach":
@@ -43,6 +44,7 @@ def test_the_settings_are_left_as_they_were_found(lab, ending):
         daemon.signal(signal.Signals[ending])
     assert daemon.wait() == 0
     assert server_settings(server) == tuple(ORIGINAL.values())
+    assert server.config("maxmemory-eviction-tenacity") == "7"
 
 
 def test_naming_a_policy_alone_governs_at_the_servers_limit(lab):

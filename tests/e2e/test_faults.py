@@ -48,6 +48,7 @@ def test_a_killed_daemon_leaves_a_bounded_server_and_its_original_settings(lab):
     successor.kill()
     lab.attach(server).detach()
     assert server_settings(server) == (50 * MB, "allkeys-random")
+    assert server.config("maxmemory-eviction-tenacity") == "10"
 
 
 def test_settings_kept_for_one_server_are_not_forced_on_its_successor(lab):

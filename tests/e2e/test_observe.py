@@ -135,6 +135,7 @@ def test_keyheats_own_commands_add_no_heat_and_no_hits(lab, server):
     server.read("missing", 3)
     daemon.run("heatmap", "-o", "heat.csv")
     shrink(daemon, server, 0.2)
+    daemon.set(maxmemory=0)
     assert [daemon.freq("kept0") for _ in range(3)] == [12] * 3
     assert {daemon.freq(key) for key in list(server.keys("k[0-9]*"))[:100]} == {5}
     expected = {"keyspace_hits": 7, "keyspace_misses": 3, "observed_accesses": 5011}
