@@ -230,7 +230,7 @@ struct probe_status probe_status(const struct probe *probe)
     struct probe_status status = {
         .doubt = audit_words(probe->audit.doubt),
         .seen_share = 1 - probe->audit.unseen_share,
-        .map_bytes = NAMES_RING_BYTES + READS_RING_BYTES + sizeof(probe->programs->bss->streams),
+        .map_bytes = -(ssize_t)NAMES_RING_BYTES,
     };
 
     steer_status(probe->steer, &status);

@@ -36,7 +36,9 @@ struct probe_status {
     const char *reason; /* why it is this probe */
     uint64_t switches;
     double server_cost; /* an estimate of the probe's CPU time in the server, in cores */
-    size_t map_bytes;   /* BPF memory beside the store's */
+    /* To add to the resident size, which counts a mapped ring twice and an unmapped one not at all.
+     */
+    ssize_t map_bytes;
 };
 
 struct probe;

@@ -397,6 +397,7 @@ void steer_status(const struct steer *steer, struct probe_status *status)
 {
     status->name = steer_on_batch(steer) ? "batch" : "function";
     status->reason = steer->reason.text;
+    status->map_bytes += steer->batch ? -(ssize_t)READS_RING_BYTES : READS_RING_BYTES;
     status->switches = steer->switches;
     status->server_cost = steer->server_cost;
 }
