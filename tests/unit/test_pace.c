@@ -111,6 +111,20 @@ static void during_lazy_frees_only_growth_is_paid_for(void **state)
     assert_true(largest > 20 * MB); /* patience ends */
 }
 
+static void room_grows_while_the_server_keeps_evicting(void **state)
+{
+    struct run run = start(90 * MB);
+
+    (void)state;
+    run.now.server_evictions++;
+    assert_true(step(&run, 0, 0).target >= 98 * MB);
+    for (int i = 0; i < 1000; i++) {
+        run.now.server_evictions++;
+        step(&run, 0, 0);
+    }
+    assert_in_range(step(&run, 0, 0).target, 90 * MB, 91 * MB);
+}
+
 static void long_names_make_small_rounds(void **state)
 {
     struct run run = start(120 * MB);
@@ -132,6 +146,7 @@ int main(void)
         cmocka_unit_test(growth_without_writes_is_unexplained_and_no_flood),
         cmocka_unit_test(transient_memory_is_not_paid_for),
         cmocka_unit_test(during_lazy_frees_only_growth_is_paid_for),
+        cmocka_unit_test(room_grows_while_the_server_keeps_evicting),
         cmocka_unit_test(long_names_make_small_rounds),
     };
 

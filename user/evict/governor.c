@@ -189,8 +189,9 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
                           ? "the backstop, which must spare protected keys"
                           : "the backstop";
     /* With some room, or the next write would make the server evict. */
-    uint64_t clear = governor->plan.deficit ? governor->plan.target / 2 + settings->maxmemory / 2
-                                            : settings->maxmemory;
+    uint64_t clear = governor->plan.deficit
+                         ? governor->plan.target / 4 * 3 + settings->maxmemory / 4
+                         : settings->maxmemory;
     bool under = !settings->maxmemory || info_used(scene->info) <= clear;
     /* If keyheat will not be evicting down to the limit, there is nothing to wait for. */
     bool stuck = scene_hindrance(scene) || evictor_exhausted(&governor->evictor) ||

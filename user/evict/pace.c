@@ -7,7 +7,7 @@
 #define WINDOW_US           4000
 #define RATE_HALF_LIFE_US   5e5
 #define MARGIN_HALF_LIFE_US 2e7
-#define MAX_MARGIN          0.3
+#define MARGIN_PAUSE_US     200000
 #define LAZY_PATIENCE_US    2000000
 /* A round this small keeps other clients waiting for about half a millisecond. */
 #define GENTLE_KEYS         192
@@ -64,14 +64,21 @@ static uint64_t await_lazy_frees(struct pace *pace, const struct reading *now, u
     return MIN(deficit, now->used - pace->lazy_level);
 }
 
-/* A write larger than the room makes the server evict before we can. If that recurs, leave more. */
+/*
+ * A write or a reply larger than the room makes the server evict before we can. If that recurs,
+ * leave more: much more where the server would take the small keys that the policy keeps.
+ */
 static void learn_margin(struct pace *pace, const struct reading *now)
 {
     pace->margin *= exp2(-(double)(now->now_us - pace->last.now_us) / MARGIN_HALF_LIFE_US);
-    if (!now->by_size)
-        pace->margin = 0;
-    else if (now->server_evictions > pace->last.server_evictions)
-        pace->margin = MIN(pace->margin + 0.02, MAX_MARGIN);
+    if (now->server_evictions <= pace->last.server_evictions)
+        return;
+    if (now->by_size) {
+        pace->margin = MIN(pace->margin + 0.02, 0.3);
+    } else if (now->now_us - pace->margin_raised_us > MARGIN_PAUSE_US) {
+        pace->margin = MIN(pace->margin + 0.01, 0.1);
+        pace->margin_raised_us = now->now_us;
+    }
 }
 
 struct plan pace_plan(struct pace *pace, const struct reading *reading)

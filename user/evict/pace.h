@@ -49,6 +49,7 @@ struct pace {
     double write_rate;
     double unexplained; /* growth that writes cannot account for; the caller may reset it */
     double margin;      /* of the space: further room, learned from the server's own evictions */
+    uint64_t margin_raised_us;
     bool evicting;
     uint64_t lazy_since_us, lazy_level;
 };
