@@ -80,6 +80,18 @@ def test_a_large_tenant_of_mixed_sizes_is_cut_down_when_its_quota_is_lowered(lab
     assert holds(server, "t:*") >= 0.9 * 5 * MB
 
 
+@pytest.mark.parametrize("quota_before", ["", "t:* 1gb"])
+def test_a_tenant_with_more_names_than_are_kept_still_loses_its_coldest(lab, server, quota_before):
+    keyheat = lab.attach(server, quota=quota_before, **LRU)
+    for age in "old", "new":
+        server.fill(f"t:{age}:" + "x" * 2000, 8000, size=1)
+    if quota_before:
+        wait_rule(keyheat, "quota t:*")
+    keyheat.set(quota=f"t:* {holds(server, 't:*') * 2 // 3}")
+    wait_until(lambda: server.client.dbsize() < 10900, "the tenant to shrink")
+    assert len(server.keys("t:new:*")) > 7400
+
+
 def test_keys_that_grow_in_place_count(lab, server):
     keyheat = lab.attach(server, quota="t:* 1mb", **LRU)
     server.fill("t:", 100, size=1)

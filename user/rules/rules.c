@@ -147,6 +147,25 @@ bool rules_have(const struct rules *rules, enum rule_kind kind)
     return rules->kinds >> kind & 1;
 }
 
+const struct rule *rules_counterpart(const struct rules *rules, const struct rule *rule)
+{
+    for (size_t step = 0; step < rules->list.count; step++) {
+        const struct rule *other = &rules->list.rules[(rule->index + step) % rules->list.count];
+
+        if (strcmp(other->label, rule->label) == 0)
+            return other;
+    }
+    return NULL;
+}
+
+bool rules_alike(const struct rules *a, const struct rules *b)
+{
+    for (size_t i = 0; i < MIN(a->list.count, b->list.count); i++)
+        if (strcmp(a->list.rules[i].label, b->list.rules[i].label) != 0)
+            return false;
+    return a->list.count == b->list.count;
+}
+
 static const struct rule *find_by_name(const struct glob_rules *globs, struct bytes name)
 {
     size_t found = globs->set ? globset_first(globs->set, name) : GLOBSET_NONE;

@@ -52,6 +52,10 @@ void rules_free(struct rules *rules);
 size_t rules_count(const struct rules *rules);
 const struct rule *rules_at(const struct rules *rules, size_t index);
 bool rules_have(const struct rules *rules, enum rule_kind kind);
+/* Whether both have the same rules in the same order, but for their sizes and costs. */
+bool rules_alike(const struct rules *a, const struct rules *b);
+/* The rule of `rules` that names the same keys as `rule`, or null. */
+const struct rule *rules_counterpart(const struct rules *rules, const struct rule *rule);
 struct verdict rules_judge(const struct rules *rules, int db, struct bytes name);
 /* The protect or quota rule that a key belongs to, or null. Cheaper than a whole verdict. */
 const struct rule *rules_owner(const struct rules *rules, int db, struct bytes name);

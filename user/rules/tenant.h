@@ -20,6 +20,7 @@ struct tenant {
     struct keyset roster;
     size_t roster_room; /* in bytes */
     bool roster_whole;  /* it has every key */
+    bool roster_culled; /* names were struck off because the settings spare them */
     bool roster_spilt;  /* a name was lost during the scan under way */
 };
 

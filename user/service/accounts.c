@@ -56,19 +56,13 @@ static bool has_accounts(const struct rules *rules)
 
 static void inherit(struct account *to, const struct rules *rules, const struct accounts *from)
 {
-    size_t count = rules_count(from->rules);
-
     for (size_t i = 0; i < rules_count(rules); i++) {
-        for (size_t step = 0; step < count; step++) {
-            size_t earlier = (i + step) % count;
+        const struct rule *earlier = rules_counterpart(from->rules, rules_at(rules, i));
 
-            if (strcmp(rules_at(from->rules, earlier)->label, rules_at(rules, i)->label) == 0) {
-                to[i] = from->accounts[earlier];
-                break;
-            }
-        }
+        if (earlier)
+            to[i] = from->accounts[earlier->index];
     }
-    to[rules_count(rules)] = from->accounts[count];
+    to[rules_count(rules)] = from->accounts[rules_count(from->rules)];
 }
 
 /* Returns whether there are any accounts. A rule that stays keeps its counters. */
@@ -83,12 +77,14 @@ static bool follow_rules(struct accounts *accounts)
         next = must(calloc(rules_count(rules) + 1, sizeof(*next)));
     if (next && accounts->rules)
         inherit(next, rules, accounts);
+    if (!accounts->rules || !rules_alike(accounts->rules, rules)) {
+        free(accounts->holdings);
+        accounts->holdings = NULL;
+    }
     rules_free(accounts->rules);
     free(accounts->accounts);
-    free(accounts->holdings);
     accounts->rules = next ? rules_share(rules) : NULL;
     accounts->accounts = next;
-    accounts->holdings = NULL;
     worker_wake(&accounts->worker);
     return next;
 }
@@ -208,7 +204,8 @@ static long step(void *context)
         worker_hang_up(&accounts->worker);
         return WORKER_IDLE;
     }
-    if (!conn || (!accounts->tally.holdings && !count_is_due(accounts)))
+    /* Quotas cannot be kept until their own count is done, so that goes first. */
+    if (!conn || quota_counting(daemon) || (!accounts->tally.holdings && !count_is_due(accounts)))
         return LOOK_US;
     if (!accounts->tally.holdings) {
         accounts->counting = watermark(daemon);

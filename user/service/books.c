@@ -56,14 +56,19 @@ static void lose_names(struct books *books)
         books->all[i].tenant.roster_whole = false;
 }
 
+static void abandon_check(struct books *books)
+{
+    keyset_clear(&books->check.left);
+    books->check.book = NULL;
+}
+
 void books_distrust(struct books *books)
 {
     add_unseen(books, ANY_NUMBER);
     lose_names(books);
     sampler_restart(&books->scan);
     books->recounting = books->concluding = false;
-    keyset_clear(&books->check.left);
-    books->check.book = NULL;
+    abandon_check(books);
 }
 
 /* Drops the keys that another rule now has, and those of a database flushed or swapped. */
@@ -88,21 +93,20 @@ static void start_over(struct books *books)
     books_distrust(books);
 }
 
-/* Moves what is known of the tenant with this rule out of `old`. */
-static struct tenant inherit(const struct rule *rule, struct book *old, size_t count, size_t hint)
+/* Moves what is known of the rule's keys out of `old`. */
+static struct tenant inherit(const struct rule *rule, const struct books *old)
 {
-    struct tenant tenant = {.rule = rule};
+    const struct rule *earlier = old->rules ? rules_counterpart(old->rules, rule) : NULL;
+    struct book *book = earlier ? old->by_rule[earlier->index] : NULL;
+    struct tenant tenant = {0};
 
-    for (size_t i = 0; i < count; i++) {
-        struct tenant *earlier = &old[(hint + i) % count].tenant;
-
-        if (strcmp(earlier->rule->label, rule->label) == 0) {
-            tenant.ledger = earlier->ledger;
-            tenant.roster = earlier->roster;
-            *earlier = (struct tenant){.rule = earlier->rule};
-            break;
-        }
+    if (book) {
+        tenant = book->tenant;
+        book->tenant = (struct tenant){0};
     }
+    tenant.rule = rule;
+    tenant.over = 0;
+    tenant.pretended = 0;
     return tenant;
 }
 
@@ -122,6 +126,7 @@ void books_adopt(struct books *books)
 {
     struct books old = *books;
     struct rules *rules = rules_share(books->daemon->settings.rules);
+    bool same_keys = old.rules && rules_alike(old.rules, rules);
 
     books->rules = rules;
     books->count = 0;
@@ -131,7 +136,8 @@ void books_adopt(struct books *books)
         if (!rules_at(rules, i)->quota_bytes)
             continue;
         books->by_rule[i] = &books->all[books->count];
-        books->by_rule[i]->tenant = inherit(rules_at(rules, i), old.all, old.count, books->count);
+        books->by_rule[i]->tenant = inherit(rules_at(rules, i), &old);
+        same_keys = same_keys && old.by_rule[i];
         books->count++;
     }
     for (size_t i = 0; i < books->count; i++) {
@@ -142,6 +148,11 @@ void books_adopt(struct books *books)
         tenant->ledger.quota_bytes = tenant->rule->quota_bytes;
     }
     free_tenants(&old);
+    abandon_check(books);
+    if (same_keys && books->count == old.count)
+        return;
+    for (size_t i = 0; i < books->count; i++)
+        books->all[i].tenant.counted = false;
     keyset_clear(&books->changed);
     start_over(books);
 }
@@ -203,6 +214,7 @@ void books_evicted(struct books *books, const struct eviction *eviction)
         forget(books, book, eviction->hash);
     } else if (book && eviction->quota) {
         book->tenant.pretended += (double)eviction->bytes;
+        book->tenant.roster_culled = true;
         keyset_remove(&book->tenant.roster, eviction->hash);
     }
 }
@@ -289,8 +301,7 @@ static void end_check(struct books *books)
     ledger_resum(&tenant->ledger);
     tenant->unseen -= books->check.unseen;
     tenant->checked_ms = books->check.began_ms;
-    books->check.book = NULL;
-    keyset_clear(&books->check.left);
+    abandon_check(books);
 }
 
 /* Enrols the keys that changed, and asks about all of them, or in a flood about a sample. */

@@ -15,7 +15,9 @@
 #include "server/keys.h"
 
 #define SCAN_KEYS 1024
-#define MAX_DRAWS 16384
+/* A scan that takes longer has waited for other clients. */
+#define SCAN_MOST_US 2000
+#define MAX_DRAWS    4096
 /* Draws are fetched into the cache so many at a time, and others get the turn after so many. */
 #define DRAWS_AHEAD    16
 #define DRAWS_PER_TURN 2048
@@ -25,7 +27,7 @@
 #define BEHIND_FILL     1.02
 #define HURRIED_SAMPLES 2
 /* Rests, as multiples of the work before them. */
-#define RECOUNT_REST 2
+#define RECOUNT_REST 1
 #define SEARCH_REST  9
 /* Checks that only keep the reported figures true rest a millisecond for so many keys. */
 #define CHECK_KEYS_PER_MS 10
@@ -41,6 +43,7 @@ struct round {
     struct enforcer *enforcer;
     struct conn *conn;
     size_t scan;        /* names that dense tenants need */
+    bool starved;       /* some tenant is well over its quota, so scans should not dawdle */
     bool evicting;      /* some tenant has an order */
     bool needs_answers; /* some tenant's victims must wait for the sifter's questions */
     uint64_t wait_us;
@@ -71,9 +74,10 @@ void enforcer_follow_settings(struct enforcer *enforcer)
         pool_clear(&books->all[i].pool);
         books->all[i].fruitless = 0;
         books->all[i].retry_ms = 0;
-        /* The last policy may have had names struck off that it spared. */
-        books->all[i].tenant.roster_whole = false;
-        books->all[i].tenant.roster_spilt = true;
+        if (books->all[i].tenant.roster_culled) {
+            books->all[i].tenant.roster_whole = books->all[i].tenant.roster_culled = false;
+            books->all[i].tenant.roster_spilt = true;
+        }
     }
     enforcer->generation = generation;
 }
@@ -106,6 +110,7 @@ static void offer(struct enforcer *enforcer, struct book *book, struct key_id ke
     /* A key that is given a TTL is written, and so comes back. */
     if (spared || hashset_has(&book->reaper.pretended, key.hash)) {
         keyset_remove(&tenant->roster, key.hash);
+        tenant->roster_culled = true;
         book->fruitless = 0;
         return;
     }
@@ -184,20 +189,41 @@ static void draw_candidates(struct round *round, struct book *book, size_t draws
     }
 }
 
-/* A roster that lacks names is renewed from a scan, as fast as victims are drawn from it. */
-static void renew_roster(struct round *round, const struct tenant *tenant, size_t draws)
+static double share_of_server(const struct enforcer *enforcer, const struct tenant *tenant)
+{
+    return fmin(tenant->ledger.keys / ((double)enforcer->books->daemon->info.keys + 1), 1);
+}
+
+/*
+ * Whether the roster still stands for all of the tenant's keys. Taking more from one that does not
+ * would empty it of hot and cold keys alike, so then only what is newly written is made up for.
+ */
+static bool roster_is_fair(const struct enforcer *enforcer, const struct tenant *tenant)
+{
+    double share = share_of_server(enforcer, tenant);
+
+    if (!tenant->counted)
+        return !tenant->roster_spilt;
+    return tenant->roster_whole || share >= DENSE_SHARE ||
+           enforcer->scan_debt * share <= (double)tenant->roster.count;
+}
+
+/* A roster that lacks names is renewed from a scan: at once if its keys are dense, else in time. */
+static void renew_roster(struct round *round, const struct tenant *tenant, size_t victims,
+                         size_t draws)
 {
     struct enforcer *enforcer = round->enforcer;
-    double keys = (double)enforcer->books->daemon->info.keys + 1;
-    double share = fmin(tenant->ledger.keys / keys, 1);
-    double owed = fmin((double)draws / share, keys);
+    double keys = (double)enforcer->books->daemon->info.keys;
+    double share = share_of_server(enforcer, tenant);
 
     if (tenant->roster_whole || !tenant->counted)
         return;
     if (share < DENSE_SHARE)
-        enforcer->scan_debt = fmin(enforcer->scan_debt + owed, keys);
+        enforcer->scan_debt =
+            fmin(enforcer->scan_debt + HURRIED_SAMPLES * (double)victims / share, keys);
     else
-        round->scan = MAX(round->scan, (size_t)fmin(owed, MAX_DRAWS));
+        round->scan =
+            MAX(round->scan, (size_t)CLAMP((double)draws / share, SCAN_KEYS / 4.0, 2 * MAX_DRAWS));
 }
 
 static void prepare_order(struct round *round, struct book *book, double bytes)
@@ -207,11 +233,15 @@ static void prepare_order(struct round *round, struct book *book, double bytes)
     bool behind = flooding && tenant_fill(&book->tenant) > BEHIND_FILL;
     size_t samples = MAX(settings->samples, settings->policy->ranking->min_samples);
     size_t effort = behind ? MIN(samples, HURRIED_SAMPLES) : samples;
-    size_t most = MAX(MAX_DRAWS / effort, 2 * book->written);
+    size_t most = MAX(roster_is_fair(round->enforcer, &book->tenant) ? MAX_DRAWS / effort : 0,
+                      2 * book->written);
     double mean = ledger_mean(&book->tenant.ledger);
     size_t keys = (size_t)fmin(ceil(bytes / mean), (double)most);
     size_t draws = MAX(keys * effort, 64U << MIN(book->fruitless, 6));
 
+    round->starved |= tenant_fill(&book->tenant) > BEHIND_FILL;
+    if (!keys)
+        return;
     round->evicting = true;
     round->needs_answers |= !flooding || !book->pool.capacity;
     book->order = (struct order){
@@ -224,8 +254,7 @@ static void prepare_order(struct round *round, struct book *book, double bytes)
     book->reaper.mean_bytes = mean;
     book->pool.capacity = MAX(book->pool.capacity, MAX(3 * keys, 64));
     book->fruitless++;
-    /* A flood renews the roster by itself, and must not be kept waiting. */
-    renew_roster(round, &book->tenant, behind ? SCAN_KEYS / 4 : draws);
+    renew_roster(round, &book->tenant, keys, behind ? 0 : draws);
     draw_candidates(round, book, draws);
 }
 
@@ -391,7 +420,7 @@ static void exchange(struct round *round)
     uint64_t began_us = clock_us();
     bool paced =
         (books->recounting || enforcer->scan_debt > 0) && began_us >= enforcer->next_scan_us;
-    uint64_t rest = books->recounting ? RECOUNT_REST : SEARCH_REST;
+    uint64_t rest = books->recounting || round->starved ? RECOUNT_REST : SEARCH_REST;
 
     if (round->evicting)
         queue_deletes(round);
@@ -402,11 +431,12 @@ static void exchange(struct round *round)
     sifter_read(&enforcer->sifter, round->conn);
     books_read(books, round->conn);
     if (paced) {
-        uint64_t work_us = clock_us() - began_us;
+        uint64_t waited_us = clock_us() - began_us;
+        uint64_t work_us = MIN(waited_us, SCAN_MOST_US);
 
         books->recount_us += books->recounting ? work_us : 0;
         enforcer->scan_debt = fmax(enforcer->scan_debt - SCAN_KEYS, 0);
-        enforcer->next_scan_us = clock_us() + MIN(work_us * rest, ENFORCER_IDLE_US);
+        enforcer->next_scan_us = clock_us() + work_us * rest;
     }
 }
 

@@ -146,6 +146,13 @@ const struct tenant *quota_tenant(const struct daemon *daemon, const struct rule
     return book ? &book->tenant : NULL;
 }
 
+bool quota_counting(const struct daemon *daemon)
+{
+    const struct books *books = &((struct quotas *)daemon_service(daemon, &quota_service))->books;
+
+    return books->count && books->recounting && !books->all[0].tenant.counted;
+}
+
 sds quota_append_note(sds out, const struct daemon *daemon, const struct rule *rule)
 {
     const struct quotas *quotas = daemon_service(daemon, &quota_service);
