@@ -253,6 +253,12 @@ def system_call_seconds():
     return time.perf_counter() - start
 
 
+def busy_percent(process):
+    before = process.cpu()
+    time.sleep(1)
+    return 100 * (process.cpu() - before)
+
+
 def idle(report):
     """A governed server with no traffic"""
     with Lab() as lab:
@@ -263,10 +269,9 @@ def idle(report):
         for probe in ("batch", "function"):
             keyheat.set(probe=probe)
             wait_quiet(server)
-            before = keyheat.cpu()
-            time.sleep(3)
             report.figure(f"daemon's share of a core, {probe} probe",
-                          100 * (keyheat.cpu() - before) / 3, "%", at_most=0.5)
+                          statistics.median(busy_percent(keyheat) for _ in range(5)), "%",
+                          at_most=0.5)
 
 
 def others(report):
@@ -298,6 +303,7 @@ def report_memory(report, keys):
     report.figure("bytes a key beyond 24 MB", (status["keyheat_memory"] - 24 * MB) / keys,
                   at_most=32)
     report.figure("keys tracked", 100 * status["tracked_keys"] / keys, "%", at_least=97)
+    report.figure("events dropped during the fill", status["dropped_events"])
 
 
 def memory_1m(report):
