@@ -66,12 +66,12 @@ def test_only_a_real_modification_refreshes_lrm(lab, server):
 @pytest.mark.matrix
 @pytest.mark.parametrize("policy", ["volatile-random", "volatile-ttl"])
 def test_a_key_made_persistent_a_moment_ago_stays(lab, server, policy):
-    server.fill("k", 40000, ttl=9000)
+    server.fill("k", 40000, size=400, ttl=9000)
     daemon = lab.attach(server, maxmemory_policy=policy)
     limit = shrink(daemon, server, 0.05)
     saved = set()
     for start in range(0, 20000, 200):
-        limit -= 25000
+        limit -= 55000
         daemon.set(maxmemory=limit)
         keys = [b"k%d" % i for i in range(start, start + 200)]
         asked = server.client.pipeline(transaction=False)
