@@ -74,8 +74,8 @@ def sparse_tenant(report):
     """Floods into a quota that holds 1% of 5 million keys."""
     others = 4950000
     with Lab() as lab:
-        server = lab.server()
-        fill(lab, server, "o:", others, size=8)
+        server = lab.server(enable_debug_command="yes")
+        server.call("DEBUG", "POPULATE", others, "o", 8)
         # The keys are all of one size, so DBSIZE tells what the tenant holds without a scan.
         keys = {"size": 100, "name_bytes": 20}
         fill(lab, server, "t:0:", 50000, **keys)
@@ -107,10 +107,10 @@ def sparse_tenant(report):
 
 def eviction_seconds(lab, server, settings):
     server.call("FLUSHALL")
-    fill(lab, server, "tenant:5000:", 400000, size=50)
+    fill(lab, server, "tenant:5000:", 300000, size=50)
     keyheat = lab.attach(server, maxmemory_policy="allkeys-lru", **settings)
     limit = server.memory() // 2
-    time.sleep(1.5)
+    time.sleep(1)
     began = time.monotonic()
     keyheat.set(maxmemory=limit)
     wait_until(lambda: server.memory() <= limit, "the limit to be reached", interval=0.005)
@@ -120,7 +120,7 @@ def eviction_seconds(lab, server, settings):
 
 
 def many_rules(report):
-    """Time to halve 400,000 keys with 1,000 rules, against the time with none."""
+    """Time to halve 300,000 keys with 1,000 rules, against the time with none."""
     shapes = ["tenant:%d:*", "*.%d.png", "app:*:t%d:*"]
     globs = [shapes[number % 3] % number for number in range(1000)]
     setups = {"none": {}, "protect": {"protect": " ".join(globs)},
@@ -128,7 +128,7 @@ def many_rules(report):
     with Lab() as lab:
         server = lab.server()
         runs = [{name: eviction_seconds(lab, server, settings) for name, settings in setups.items()}
-                for _ in range(4)]
+                for _ in range(3)]
     report.note(f"with no rules: {statistics.median(run['none'] for run in runs):.2f} s")
     for name in "protect", "quota":
         ratio = statistics.median(run[name] / run["none"] for run in runs)

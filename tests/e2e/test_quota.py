@@ -82,7 +82,7 @@ def test_a_large_tenant_of_mixed_sizes_is_cut_down_when_its_quota_is_lowered(lab
 
 @pytest.mark.parametrize("quota_before", ["", "t:* 1gb"])
 def test_a_tenant_with_more_names_than_are_kept_still_loses_its_coldest(lab, server, quota_before):
-    keyheat = lab.attach(server, quota=quota_before, **LRU)
+    keyheat = lab.attach(server, quota=quota_before, probe="function", **LRU)
     for age in "old", "new":
         server.fill(f"t:{age}:" + "x" * 2000, 8000, size=1)
     if quota_before:

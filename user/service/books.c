@@ -12,7 +12,7 @@
 #define ROSTER_BYTES  (8U << 20)
 #define MIN_ROSTER    (16U << 10)
 #define CHANGED_BYTES (4U << 20)
-#define CHECK_KEYS    4096
+#define CHECK_BYTES   (400U << 10) /* in a round: about 4,000 ordinary names */
 #define LOOK_AHEAD    8
 /* Names that a full roster drops at most: in a round, and for each that it takes. */
 #define TRIM_KEYS 1024
@@ -338,7 +338,8 @@ static void choose_questions(struct books *books)
     keyset_disown(changed);
     if (!written)
         keyset_clear(changed);
-    for (size_t i = 0; i < CHECK_KEYS && left->count; i++) {
+    for (size_t full = books->asked.memory + CHECK_BYTES;
+         left->count && books->asked.memory < full;) {
         struct key_id key = member_id(left->members[left->count - 1]);
 
         if (keyset_find(&books->check.book->tenant.ledger.sample, key.hash))
