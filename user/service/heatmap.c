@@ -17,7 +17,7 @@
 #include "report/recent.h"
 #include "server/keys.h"
 
-#define BATCH_KEYS 200
+#define BATCH_KEYS 100
 #define PAGE_BYTES (192 * 1024)
 #define PAGE_US    100000
 #define SERVER_MS  60000 /* a slow command on the server should not end a long export */
