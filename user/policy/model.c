@@ -67,8 +67,8 @@ static float prior(__u32 habit, __u32 age)
     return 0.1F * weights[habit] / (float)(reuse_age_start(age + 1) + 1);
 }
 
-static float class_worth(const struct reuse_model *model, const struct slot *slot,
-                         struct reuse_cell cell)
+static inline float class_worth(const struct reuse_model *model, const struct slot *slot,
+                                struct reuse_cell cell)
 {
     float worth = model->sizes[cell.row][cell.size].worth[cell.age];
 

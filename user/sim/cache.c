@@ -11,6 +11,8 @@
 #define TABLE_MIN_SLOTS     4096
 #define TABLE_STRIPES       16
 
+#define MAX_OFFERS 24576
+
 static size_t slots_for(const struct cache *cache)
 {
     double keys = (double)(cache->evictable.count + cache->kept.count);
@@ -31,6 +33,7 @@ void cache_open(struct cache *cache, const struct trace *trace,
             options->maxmemory ? (uint64_t)((double)options->maxmemory * trace->share) : UINT64_MAX,
         .places = must(calloc(trace->key_count + extra_keys + 1, sizeof(uint32_t))),
         .context = {.now_ms = CLOCK_START_MS, .lfu = options->lfu},
+        .offers.capacity = MAX_OFFERS,
         .ticked_ms = CLOCK_START_MS,
         .aged_ms = CLOCK_START_MS,
     };
@@ -54,6 +57,7 @@ void cache_close(struct cache *cache)
     free(cache->kept.residents);
     free(cache->places);
     free(cache->pool);
+    pool_clear(&cache->offers);
 }
 
 uint64_t cache_random(struct cache *cache)
@@ -146,7 +150,7 @@ struct resident *cache_put(struct cache *cache, uint32_t key, uint32_t bytes, ui
     resident.bytes = bytes;
     resident.expires_at_ms = expires_ms;
     cache->used += bytes;
-    cache->written += bytes;
+
     cache->places[key] = FATE_COUNT + 2 * shelf->count + kept;
     shelf->residents[shelf->count] = resident;
     return &shelf->residents[shelf->count++];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "evict/learner.h"
+#include "evict/pool.h"
 #include "sim/replay.h"
 
 struct resident {
@@ -18,7 +19,7 @@ struct shelf {
     size_t count, capacity;
 };
 
-struct candidate {
+struct ranked {
     double score;
     uint32_t key;
 };
@@ -44,9 +45,11 @@ struct cache {
     struct policy_context context;
     uint64_t ticked_ms, aged_ms;
 
-    struct candidate *pool;
+    struct ranked *pool;
     size_t pool_next, pool_count, pool_capacity;
-    uint64_t written; /* bytes, since the pool was filled */
+    struct pool offers;  /* keys written since the sweep that are as bad as those it found */
+    size_t victims_left; /* until the next sweep */
+    uint64_t swept_accesses;
 };
 
 void cache_open(struct cache *cache, const struct trace *trace,
@@ -73,6 +76,8 @@ void cache_advance(struct cache *cache, uint64_t now_ms);
 double cache_score(struct cache *cache, struct resident *resident);
 uint64_t cache_random(struct cache *cache);
 
+/* Where size counts, the daemon looks at each key as it is written. */
+void victim_offer(struct cache *cache, struct resident *resident);
 /* The next key to evict, of at least one evictable: as keyheat picks it, and as the server does. */
 struct resident *victim_of_keyheat(struct cache *cache);
 struct resident *victim_of_server(struct cache *cache);

@@ -1,7 +1,7 @@
 /* Traces as tables: `key`, `key,size`, or any columns under a header that names them. */
 #include <csv.h>
 #include <ctype.h>
-#include <hiredis/sds.h>
+#include <stdlib.h>
 
 #include "sim/commands.h"
 #include "sim/formats.h"
@@ -89,7 +89,8 @@ struct table {
     double scale[COLUMN_COUNT];
     int width;
 
-    sds text; /* the fields of the current row, end to end */
+    char *text; /* the fields of the current row, end to end */
+    size_t room;
     size_t ends[MAX_FIELDS + 1];
     int fields, filled; /* `filled` leaves out the empty fields at the end */
     void (*take_row)(struct table *table);
@@ -112,8 +113,10 @@ static void on_field(void *data, size_t len, void *context)
         return;
     size_t start = table->ends[table->fields++];
 
-    if (start + len > sdslen(table->text))
-        table->text = must(sdsgrowzero(table->text, start + len));
+    if (start + len >= table->room) {
+        table->room = 2 * (start + len) + 1;
+        table->text = must(realloc(table->text, table->room));
+    }
     if (len) {
         memcpy(table->text + start, data, len);
         table->filled = table->fields;
@@ -209,7 +212,8 @@ static void sniff_row(struct table *table)
     }
 }
 
-static bool read_number(struct table *table, enum column column, const char *what, uint64_t *value)
+static inline bool read_number(struct table *table, enum column column, const char *what,
+                               uint64_t *value)
 {
     struct bytes field = field_at(table, table->place[column]);
 
@@ -275,13 +279,29 @@ static bool has_shape(struct table *table)
            input_refuse(table->input, "the key is empty");
 }
 
+/* 1.839 may well be 1,839, and a row without a size a title, so neither is guessed at. */
+static bool read_size(struct table *table, uint64_t *size)
+{
+    struct bytes field = field_at(table, table->place[COLUMN_SIZE]);
+    size_t point = 0;
+
+    while (point < field.len && field.data[point] != '.')
+        point++;
+    if (!field.len && !table->header_row && table->width > 1)
+        return input_refuse(table->input, "the size is empty; write 0 if it is not known");
+    if (point + 4 == field.len && is_number(field))
+        return input_refuse_field(table->input, "the size", field,
+                                  "is not a plain number of bytes");
+    return read_number(table, COLUMN_SIZE, "the size", size);
+}
+
 static void read_row(struct table *table)
 {
     struct trace_event event = {0};
     uint64_t db = 0, key_size = 0;
 
     if (table->rows <= (uint64_t)table->header_row || !has_shape(table) ||
-        !read_number(table, COLUMN_SIZE, "the size", &event.size) ||
+        !read_size(table, &event.size) ||
         !read_number(table, COLUMN_KEY_SIZE, "the key size", &key_size) ||
         !read_number(table, COLUMN_TTL, "the TTL", &event.ttl_ms) ||
         !read_number(table, COLUMN_DB, "the database", &db) || !read_time(table, &event.time_ms) ||
@@ -317,7 +337,7 @@ static struct table sniff(struct input *input, struct bytes start, char separato
         .place = {[COLUMN_KEY] = 1, [COLUMN_SIZE] = 2},
         .scale = {[COLUMN_SIZE] = 1, [COLUMN_TIME] = 1},
         .width = 2,
-        .text = sdsempty(),
+
         .take_row = sniff_row,
     };
     struct csv_parser parser;
@@ -331,7 +351,7 @@ static struct table sniff(struct input *input, struct bytes start, char separato
         start = (struct bytes){start.data + len, start.len - len};
     }
     csv_free(&parser);
-    sdsfree(table.text);
+    free(table.text);
     return table;
 }
 
@@ -350,12 +370,13 @@ void csv_load(struct trace *trace, struct input *input, struct bytes start)
     if (!table.header_row && table.score == 0)
         table.width = 1;
     table.trace = trace;
-    table.text = sdsempty();
+    table.text = NULL;
+    table.room = 0;
     table.take_row = read_row;
     table.rows = table.requests = 0;
     open_parser(&parser, table.separator);
     for (struct bytes line; input_line(input, &line);)
         parse_line(&parser, &table, line);
     csv_free(&parser);
-    sdsfree(table.text);
+    free(table.text);
 }

@@ -1,31 +1,37 @@
 #include "sim/formats.h"
 
 #include <errno.h>
+#include <math.h>
+#include <stdlib.h>
 
 #include "sim/recording.h"
 
 #define SNIFFED_BYTES (64U << 10)
 
+/* With a fraction or an exponent. */
+static bool parse_real(struct bytes text, double *number)
+{
+    char copy[64] = "", *end;
+
+    if (text.len >= sizeof(copy))
+        return false;
+    memcpy(copy, text.data, text.len);
+    *number = strtod(copy, &end);
+    return end == copy + text.len && strspn(copy, "0123456789.eE+-") == text.len && *number >= 0;
+}
+
 bool trace_parse_decimal(struct bytes text, double scale, uint64_t *value)
 {
-    double number = 0;
+    uint64_t whole = 0;
     size_t digits = 0;
-    bool fraction = false;
 
-    for (size_t i = 0; i < text.len; i++) {
-        if (text.data[i] == '.' && !fraction) {
-            fraction = true;
-        } else if (text.data[i] >= '0' && text.data[i] <= '9') {
-            number = number * 10 + (text.data[i] - '0');
-            scale = fraction ? scale / 10 : scale;
-            digits++;
-        } else {
-            return false;
-        }
-    }
-    if (!digits || !(number * scale < 0x1p62))
+    for (; digits < MIN(text.len, 18) && (unsigned)(text.data[digits] - '0') < 10; digits++)
+        whole = whole * 10 + (text.data[digits] - '0');
+    double number = (double)(int64_t)whole;
+
+    if (!text.len || (digits < text.len && !parse_real(text, &number)) || number * scale >= 0x1p62)
         return false;
-    *value = (uint64_t)(number * scale + 0.5);
+    *value = scale == 1 && digits == text.len ? whole : (uint64_t)llround(number * scale);
     return true;
 }
 
@@ -77,7 +83,7 @@ int trace_load(struct trace *trace, int fd, struct error *error)
         return input.code;
     if (!trace->reads)
         return fail(error, EINVAL, "there are no reads in it, so nothing can miss");
-    if (!trace->count)
+    if (!trace->queued)
         return fail(error, EINVAL, "no key is in the sample; lower --sample");
     trace_finish(trace);
     return 0;

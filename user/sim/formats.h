@@ -12,7 +12,7 @@ void csv_load(struct trace *trace, struct input *input, struct bytes start);
 bool monitor_recognise(struct bytes start);
 void monitor_load(struct trace *trace, struct input *input);
 
-/* Digits with an optional fraction, times `scale`. Nothing else may be there. */
+/* A decimal number that is not negative, times `scale`. Nothing else may be there. */
 bool trace_parse_decimal(struct bytes text, double scale, uint64_t *value);
 /* trace_add(), with a failure told as one of the current line. */
 bool trace_add_line(struct trace *trace, struct input *input, const struct trace_event *event);

@@ -109,6 +109,7 @@ static void store(struct run *run, const struct request *request)
         cache_touch(cache, key, resident, TOUCH_WRITE);
         cache_touch(cache, key, resident, TOUCH_MODIFY);
     }
+    victim_offer(cache, resident);
     if (cache->used <= cache->limit)
         return;
     if (cache->trace->has_ttls)

@@ -39,7 +39,7 @@ void trace_name(struct trace_event *event, uint32_t db, struct bytes name)
 
 static uint32_t *index_place(const struct trace *trace, uint64_t hash)
 {
-    size_t at = hash_mix(hash, 0) & trace->index_mask;
+    size_t at = hash & trace->index_mask;
 
     while (trace->index[at] && trace->keys[trace->index[at] - 1].hash != hash)
         at = (at + 1) & trace->index_mask;
@@ -131,20 +131,11 @@ static void add_write(struct trace *trace, struct trace_key *key, bool only_ttl,
     key->outcome = EVENT_HIT;
 }
 
-int trace_add(struct trace *trace, const struct trace_event *event, struct error *error)
+static void apply_next(struct trace *trace)
 {
-    trace->reads += event->op <= EVENT_MISS;
-    if (trace->one_in > 1 && hash_mix(event->hash, 1) % trace->one_in)
-        return 0;
-    if (trace->count == TRACE_MAX_REQUESTS || trace->key_count == TRACE_MAX_KEYS)
-        return fail(error, E2BIG, "more than %u requests or %u keys; use --sample",
-                    TRACE_MAX_REQUESTS, TRACE_MAX_KEYS);
-    if (!trace->count)
-        trace->start_ms = event->time_ms;
-    uint64_t time_ms = event->time_ms > trace->start_ms ? event->time_ms - trace->start_ms : 0;
+    const struct trace_event *event = &trace->queue[trace->applied++ % TRACE_QUEUE];
+    uint64_t time_ms = event->time_ms;
 
-    if (time_ms > TRACE_MAX_MS)
-        return fail(error, ERANGE, "the time is over four years after the first; check its unit");
     if (trace->count)
         time_ms = MAX(time_ms, (uint64_t)trace->requests[trace->count - 1].time_ms);
 
@@ -164,14 +155,57 @@ int trace_add(struct trace *trace, const struct trace_event *event, struct error
     } else {
         add_write(trace, key, event->op == EVENT_EXPIRE, time_ms);
     }
+}
+
+/* Left as a function, it would seem to the compiler to do nothing, and its call be dropped. */
+static inline __attribute__((always_inline)) void prefetch(const struct trace *trace, uint64_t hash)
+{
+    uint64_t earlier = trace->queue[(trace->queued - TRACE_QUEUE / 2) % TRACE_QUEUE].hash;
+    uint32_t key = trace->index[earlier & trace->index_mask];
+
+    __builtin_prefetch(&trace->index[hash & trace->index_mask]);
+    __builtin_prefetch(&trace->keys[LESS(key, 1)]);
+}
+
+int trace_add(struct trace *trace, const struct trace_event *event, struct error *error)
+{
+    trace->reads += event->op <= EVENT_MISS;
+    if (trace->one_in > 1 && hash_mix(event->hash, 1) % trace->one_in)
+        return 0;
+    if (trace->queued == TRACE_MAX_REQUESTS || trace->key_count + TRACE_QUEUE >= TRACE_MAX_KEYS)
+        return fail(error, E2BIG, "more than %u requests or %u keys; use --sample",
+                    TRACE_MAX_REQUESTS, TRACE_MAX_KEYS);
+    if (!trace->queued)
+        trace->start_ms = event->time_ms;
+    if (LESS(event->time_ms, trace->start_ms) > TRACE_MAX_MS)
+        return fail(error, ERANGE, "the time is over four years after the first; check its unit");
+    if (trace->queued - trace->applied == TRACE_QUEUE)
+        apply_next(trace);
+    struct trace_event *queued = &trace->queue[trace->queued++ % TRACE_QUEUE];
+
+    *queued = *event;
+    queued->time_ms = LESS(event->time_ms, trace->start_ms);
+    queued->hash = hash_mix(event->hash, 0);
+    if (trace->index)
+        prefetch(trace, queued->hash);
     return 0;
+}
+
+void trace_flush(struct trace *trace)
+{
+    while (trace->applied < trace->queued)
+        apply_next(trace);
 }
 
 void trace_finish(struct trace *trace)
 {
+    bool any_absent = false;
+
+    trace_flush(trace);
     for (size_t i = 0; i < trace->key_count; i++) {
         struct trace_key *key = &trace->keys[i];
 
+        any_absent |= !key->exists;
         key->size = key->size ? key->size : TRACE_DEFAULT_SIZE;
         key->ttl_ms = key->ttl_ms ? key->ttl_ms : TRACE_NO_TTL;
     }
@@ -183,7 +217,7 @@ void trace_finish(struct trace *trace)
             request->size = key->size;
         if (!request->ttl_ms)
             request->ttl_ms = trace->has_ttls ? key->ttl_ms : TRACE_NO_TTL;
-        if (request->op == REQUEST_READ && !key->exists)
+        if (any_absent && request->op == REQUEST_READ && !key->exists)
             request->op = REQUEST_ABSENT;
     }
     if (trace->one_in > 1)

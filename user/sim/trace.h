@@ -41,23 +41,6 @@ struct trace_key {
     bool predates;         /* the first that was seen of it was a hit */
 };
 
-struct trace {
-    struct request *requests;
-    size_t count, capacity;
-    struct trace_key *keys;
-    size_t key_count, key_capacity;
-    uint32_t *index; /* key numbers by hash, counted from 1 */
-    size_t index_mask;
-    uint64_t start_ms;
-    uint64_t reads;   /* of all keys, the unsampled ones too */
-    uint64_t skipped; /* commands in a file that could not be replayed */
-    uint64_t lost;    /* events that a recording missed */
-    double share;     /* of all keys, that are in the trace */
-
-    uint32_t one_in; /* if set before anything is added, only one key in so many is kept */
-    bool has_ttls;
-};
-
 enum event_op {
     EVENT_READ, /* not known to be a hit or a miss */
     EVENT_HIT,
@@ -78,6 +61,27 @@ struct trace_event {
     uint8_t prefix;
 };
 
+#define TRACE_QUEUE 16
+
+struct trace {
+    struct request *requests;
+    size_t count, capacity;
+    struct trace_key *keys;
+    size_t key_count, key_capacity;
+    uint32_t *index; /* key numbers by hash, counted from 1 */
+    size_t index_mask;
+    struct trace_event queue[TRACE_QUEUE]; /* waiting for their keys to reach the CPU's cache */
+    size_t queued, applied;
+    uint64_t start_ms;
+    uint64_t reads;   /* of all keys, the unsampled ones too */
+    uint64_t skipped; /* commands in a file that could not be replayed */
+    uint64_t lost;    /* events that a recording missed */
+    double share;     /* of all keys, that are in the trace */
+
+    uint32_t one_in; /* if set before anything is added, only one key in so many is kept */
+    bool has_ttls;
+};
+
 void trace_init(struct trace *trace);
 void trace_free(struct trace *trace);
 uint8_t trace_prefix(struct bytes name);
@@ -85,6 +89,8 @@ uint8_t trace_prefix(struct bytes name);
 void trace_name(struct trace_event *event, uint32_t db, struct bytes name);
 /* Fails past one of the limits above. */
 int trace_add(struct trace *trace, const struct trace_event *event, struct error *error);
+/* Brings `requests` up to date with all that was added. */
+void trace_flush(struct trace *trace);
 /* Fills in what only later events told. Call it once, after the last trace_add(). */
 void trace_finish(struct trace *trace);
 /* The memory that would hold every key, the unsampled ones too. */

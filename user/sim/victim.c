@@ -3,19 +3,32 @@
 
 #include "sim/cache.h"
 
-#define SERVER_POOL     16
-#define SERVER_CLOCK_MS 1000
+#define RESCORE_ACCESSES 32
+#define SERVER_POOL      16
+#define SERVER_CLOCK_MS  1000
+
+static size_t pick(struct cache *cache, size_t count)
+{
+    return ((cache_random(cache) >> 32) * count) >> 32;
+}
 
 /* Puts the lowest `wanted` of the candidates first, in order. */
-static void sort_lowest(struct cache *cache, struct candidate *all, size_t count, size_t wanted)
+static void sort_lowest(struct cache *cache, struct ranked *all, size_t count, size_t wanted)
 {
     while (count > 12) {
-        double pivot = all[((cache_random(cache) >> 32) * count) >> 32].score;
+        double pivot = all[pick(cache, count)].score;
         size_t below = 0;
+
+        /* Where few are wanted, the lowest of several picks sheds most of the rest in one pass. */
+        for (size_t picks = count / wanted; picks > 2; picks -= 2) {
+            double other = all[pick(cache, count)].score;
+
+            pivot = MIN(pivot, other);
+        }
 
         /* No branch on the scores: it would be mispredicted half the time. */
         for (size_t i = 0; i < count; i++) {
-            struct candidate moved = all[i];
+            struct ranked moved = all[i];
 
             all[i] = all[below];
             all[below] = moved;
@@ -26,7 +39,7 @@ static void sort_lowest(struct cache *cache, struct candidate *all, size_t count
         count = below;
     }
     for (size_t i = 1; i < count; i++) {
-        struct candidate moved = all[i];
+        struct ranked moved = all[i];
         size_t at = i;
 
         for (; at > 0 && all[at - 1].score > moved.score; at--)
@@ -60,28 +73,69 @@ static void sweep(struct cache *cache)
 
         if (cache->heat && i + 16 < shelf->count)
             __builtin_prefetch(resident[16].far);
-        cache->pool[i] = (struct candidate){cache_score(cache, resident), resident->key};
+        cache->pool[i] = (struct ranked){cache_score(cache, resident), resident->key};
     }
-    cache->pool_next = cache->written = 0;
-    cache->pool_count = howmany(shelf->count, samples_of(cache));
+    pool_clear(&cache->offers);
+    cache->swept_accesses = cache->board->accesses;
+    cache->pool_next = 0;
+    cache->pool_count = cache->victims_left = howmany(shelf->count, samples_of(cache));
     sort_lowest(cache, cache->pool, shelf->count, cache->pool_count);
+}
+
+static double cut_off(const struct cache *cache)
+{
+    return cache->pool[cache->pool_count - 1].score;
+}
+
+/* Null unless the key is there, and of those that the policy may take. */
+static struct resident *evictable(const struct cache *cache, uint32_t key)
+{
+    return cache->places[key] & 1 ? NULL : cache_find(cache, key);
+}
+
+void victim_offer(struct cache *cache, struct resident *resident)
+{
+    if (!cache->options->contender.policy->ranking->needs_size || !cache->victims_left)
+        return;
+    double score = cache_score(cache, resident);
+
+    if (score <= cut_off(cache)) {
+        struct candidate *offer =
+            candidate_new(0, bytes_of(""), hash_mix(resident->key, 1) << 32 | resident->key);
+
+        offer->score = score;
+        pool_add(&cache->offers, offer);
+    }
+}
+
+static uint32_t take_lowest(struct cache *cache)
+{
+    if (!cache->offers.count || pool_lowest(&cache->offers) >= cache->pool[cache->pool_next].score)
+        return cache->pool[cache->pool_next++].key;
+    struct candidate *offer = pool_take(&cache->offers);
+    uint32_t key = offer->hash;
+
+    free(offer);
+    return key;
 }
 
 struct resident *victim_of_keyheat(struct cache *cache)
 {
-    /* The daemon looks at more keys when more bytes have to go. */
-    if (cache->heat && cache->written > cache->limit / samples_of(cache) * 2)
-        cache->pool_next = cache->pool_count;
-    while (cache->pool_next < cache->pool_count) {
-        uint32_t key = cache->pool[cache->pool_next++].key;
-        struct resident *resident = cache_find(cache, key);
+    /* Learned scores drift, so the daemon works them out again as traffic passes. */
+    if (cache->learner && cache->board->accesses - cache->swept_accesses >
+                              cache->evictable.count / 2 + RESCORE_ACCESSES)
+        cache->victims_left = 0;
+    while (cache->victims_left && cache->pool_next < cache->pool_count) {
+        struct resident *resident = evictable(cache, take_lowest(cache));
 
-        if (resident && !(cache->places[key] & 1) &&
-            cache_score(cache, resident) <= cache->pool[cache->pool_count - 1].score)
+        if (resident && cache_score(cache, resident) <= cut_off(cache)) {
+            cache->victims_left--;
             return resident;
+        }
     }
     sweep(cache);
-    return cache_find(cache, cache->pool[cache->pool_next++].key);
+    cache->victims_left--;
+    return cache_find(cache, take_lowest(cache));
 }
 
 /* The server's LRU clock ticks once a second, and its LFU breaks no ties. */
@@ -96,9 +150,9 @@ static double server_score(const struct cache *cache, const struct slot *slot)
 }
 
 /* The pool is in falling order. Of equal scores the earlier one goes first, and none is renewed. */
-static void offer_to_server(struct cache *cache, struct candidate offer)
+static void offer_to_server(struct cache *cache, struct ranked offer)
 {
-    struct candidate *pool = cache->pool;
+    struct ranked *pool = cache->pool;
     size_t at = 0;
 
     while (at < cache->pool_count && pool[at].score > offer.score)
@@ -119,10 +173,9 @@ struct resident *victim_of_server(struct cache *cache)
     reserve_pool(cache, SERVER_POOL);
     for (;;) {
         for (size_t i = 0; i < MIN((size_t)cache->options->samples, shelf->count); i++) {
-            struct resident *one =
-                &shelf->residents[((cache_random(cache) >> 32) * shelf->count) >> 32];
+            struct resident *one = &shelf->residents[pick(cache, shelf->count)];
 
-            offer_to_server(cache, (struct candidate){server_score(cache, &one->own), one->key});
+            offer_to_server(cache, (struct ranked){server_score(cache, &one->own), one->key});
         }
         while (cache->pool_count) {
             struct resident *resident = cache_find(cache, cache->pool[--cache->pool_count].key);

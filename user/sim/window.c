@@ -131,6 +131,7 @@ struct window_half window_to_trace(struct bytes entries, uint32_t share, int64_t
 
         if (entry.op == OP_MARK) {
             passed += entry.time_ms;
+            trace_flush(trace);
             if (passed <= all / 2)
                 half = (struct window_half){trace->count, all - passed};
             continue;
