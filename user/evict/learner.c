@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #define HALF_LIFE          32   /* of what was learned, in requests for each key in the cache */
+#define REVISIT            0.5  /* the time that a spared key stays at least, in the same unit */
 #define ROUND_MIN          2000 /* requests between rounds, once under way */
 #define SLOTS_PER_REQUEST  32
 #define WATCH_MIN_REQUESTS 32
@@ -103,14 +104,16 @@ void learner_watch(struct learner *learner, uint64_t now_ms, uint64_t resident_k
     learner->watched_ms = now_ms;
     learner->watched_accesses += requests;
     learner->requests += requests;
-    expose_pages(learner, pages_to_watch(learner, requests), now_ms,
-                 (double)requests * learner->recent_ms / learner->recent_requests);
+    double request_ms = learner->recent_ms / learner->recent_requests;
+
+    expose_pages(learner, pages_to_watch(learner, requests), now_ms, (double)requests * request_ms);
 
     /* Rounds come often at first, while each one still changes much. */
     uint64_t since = learner->requests - learner->round_requests;
     uint64_t due = MIN(learner->requests / 8, MAX(ROUND_MIN, resident_keys / 2));
     if (learner->step == MODEL_STEPS && since >= MAX(due, FIRST_ROUND)) {
         learner->step = 0;
+        model_set_revisit(learner->model, (float)(REVISIT * (double)resident_keys * request_ms));
         learner->keep = (float)exp2(-(double)since / half_life);
         learner->round_requests = learner->requests;
     }

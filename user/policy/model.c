@@ -7,7 +7,8 @@
  *     1 / age  <-  habit  <-  habit and gap  <-  habit, gap and size
  *
  * A key is worth the best hit rate that keeping it for some further time would give (a Gittins
- * index), so a key that is due to be read soon is kept through the quiet before. A prefix scales
+ * index), so a key that is due to be read soon is kept through the quiet before. That time has a
+ * floor, as a spared key is not looked at again at once. A prefix scales
  * that by how its keys did against what their habits and sizes promised.
  */
 #include "policy/model.h"
@@ -17,7 +18,7 @@
 
 #include "base/util.h"
 
-#define LOOK_AHEAD 12 /* age buckets: a factor of 64 */
+#define LOOK_AHEAD 20 /* age buckets: a factor of 1,024 */
 /* How many reads a coarser estimate counts for. */
 #define TRUST_PRIOR  1
 #define TRUST        16
@@ -44,6 +45,7 @@ struct reuse_model {
     bool size_used[REUSE_ROWS][REUSE_SIZES];
     bool prefix_used[REUSE_GROUPS][REUSE_PREFIXES];
     float usual_size; /* a running mean of encoded sizes */
+    float revisit_ms;
     float row_worth[REUSE_ROWS][REUSE_AGES];
     struct size_class sizes[REUSE_ROWS][REUSE_SIZES];
     struct prefix_class prefixes[REUSE_GROUPS][REUSE_PREFIXES];
@@ -91,6 +93,11 @@ float model_usual_size(const struct reuse_model *model)
 {
     return model && model->usual_size > 0 ? (float)size_decode((__u32)model->usual_size)
                                           : UNKNOWN_SIZE;
+}
+
+void model_set_revisit(struct reuse_model *model, float ms)
+{
+    model->revisit_ms = ms;
 }
 
 void model_expose(struct reuse_model *model, const struct slot *slot, __u64 now_ms, float key_ms)
@@ -159,27 +166,32 @@ static void estimate(float *restrict hazard, const struct evidence *seen,
         hazard[age] = (seen->reads[age] + trust) / (seen->key_ms[age] + trust / coarse[age]);
 }
 
-/* For each age, the most hits for each millisecond over any number of further buckets. */
-static void look_ahead(float *restrict worth, const float *restrict hazard)
+/* For each age, the most hits for each millisecond over any further time from `least_ms` up. */
+static void look_ahead(float *restrict worth, const float *restrict hazard, float least_ms)
 {
     float chance[REUSE_AGES + LOOK_AHEAD] = {0}, stay_ms[REUSE_AGES + LOOK_AHEAD] = {0};
+    float width_ms[REUSE_AGES + LOOK_AHEAD] = {0}, span_ms[REUSE_AGES];
     float unread[REUSE_AGES], hits[REUSE_AGES], spent_ms[REUSE_AGES];
 
     for (int age = 0; age < REUSE_AGES; age++) {
-        float reads = MIN(hazard[age] * (float)(1 << age / 2), 20);
+        width_ms[age] = (float)(1 << age / 2);
+        float reads = MIN(hazard[age] * width_ms[age], 20);
         float grown = reads * (1 + reads * (0.5F + reads / 6)); /* near enough to e^reads - 1 */
 
         chance[age] = grown / (1 + grown);
         stay_ms[age] = chance[age] / hazard[age];
         unread[age] = 1;
-        worth[age] = hits[age] = spent_ms[age] = 0;
+        worth[age] = hits[age] = spent_ms[age] = span_ms[age] = 0;
     }
     for (int ahead = 0; ahead < LOOK_AHEAD; ahead++) {
         for (int age = 0; age < REUSE_AGES; age++) {
             hits[age] += unread[age] * chance[age + ahead];
             spent_ms[age] += unread[age] * stay_ms[age + ahead];
             unread[age] *= 1 - chance[age + ahead];
-            worth[age] = MAX(worth[age], hits[age] / spent_ms[age]);
+            float best = span_ms[age] < least_ms ? 0 : worth[age];
+
+            worth[age] = MAX(best, hits[age] / spent_ms[age]);
+            span_ms[age] += width_ms[age + ahead];
         }
     }
 }
@@ -190,14 +202,14 @@ static void learn_row(struct reuse_model *model, __u32 row, const struct evidenc
     float row_hazard[REUSE_AGES], hazard[REUSE_AGES];
 
     estimate(row_hazard, seen, habit_hazard, TRUST);
-    look_ahead(model->row_worth[row], row_hazard);
+    look_ahead(model->row_worth[row], row_hazard, model->revisit_ms);
     for (int size = 0; size < REUSE_SIZES; size++) {
         struct size_class *class = &model->sizes[row][size];
 
         if (!model->size_used[row][size])
             continue;
         estimate(hazard, &class->seen, row_hazard, TRUST);
-        look_ahead(class->worth, hazard);
+        look_ahead(class->worth, hazard, model->revisit_ms);
         fade_evidence(&class->seen, keep);
     }
 }
@@ -233,7 +245,7 @@ static float mean_promise(const struct prefix_class *class, int age)
 }
 
 static void learn_prefix(struct prefix_class *class, const struct prefix_class *all,
-                         const float *group_hazard)
+                         const float *group_hazard, float revisit_ms)
 {
     float promised[REUSE_AGES], hazard[REUSE_AGES], worth[REUSE_AGES], expected[REUSE_AGES];
     float got = TRUST, due = TRUST;
@@ -249,8 +261,8 @@ static void learn_prefix(struct prefix_class *class, const struct prefix_class *
     for (int age = 0; age < REUSE_AGES; age++)
         expected[age] = promised[age] * got / due;
     estimate(hazard, &class->seen, expected, TRUST);
-    look_ahead(class->factor, hazard);
-    look_ahead(worth, promised);
+    look_ahead(class->factor, hazard, revisit_ms);
+    look_ahead(worth, promised, revisit_ms);
     for (int age = 0; age < REUSE_AGES; age++)
         class->factor[age] /= worth[age];
 }
@@ -275,7 +287,7 @@ static void learn_group(struct reuse_model *model, struct reuse_counts *counts, 
     for (int prefix = 0; prefix < REUSE_PREFIXES; prefix++) {
         if (!used[prefix])
             continue;
-        learn_prefix(&classes[prefix], &all, hazard);
+        learn_prefix(&classes[prefix], &all, hazard, model->revisit_ms);
         fade_evidence(&classes[prefix].seen, keep);
         fade(classes[prefix].promised, keep);
     }

@@ -13,6 +13,8 @@ struct reuse_model;
 struct reuse_model *model_new(void);
 void model_free(struct reuse_model *model);
 
+/* How long a key that is spared stays before it is looked at again. */
+void model_set_revisit(struct reuse_model *model, float ms);
 /* Notes that keys like this one spent `key_ms`, summed over all of them, waiting to be read. */
 void model_expose(struct reuse_model *model, const struct slot *slot, __u64 now_ms, float key_ms);
 /* Takes one step's share out of `counts`, learns from it, and multiplies its memory by `keep`. */
