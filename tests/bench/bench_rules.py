@@ -2,7 +2,7 @@
 import statistics
 import time
 
-from harness import MB, Lab, Report, wait_until
+from harness import Lab, Report, wait_until
 from harness.rules import holds, rule, wait_rule
 
 FOREVER = 10 ** 9

@@ -106,7 +106,8 @@ def test_volatile_policies_spare_keys_without_a_ttl(lab, server):
     server.fill("t:ttl:", 1000, size=1000, ttl=900)
     server.fill("u:ttl:", 100, ttl=900)
     wait_until(lambda: not server.keys("t:ttl:*"), "the keys with a TTL to go")
-    wait_rule(keyheat, "quota t:*", note="over its quota, but has no key that volatile-lru may evict")
+    wait_rule(keyheat, "quota t:*",
+              note="over its quota, but has no key that volatile-lru may evict")
     assert server.client.dbsize() == 1600
     keyheat.set(maxmemory_policy="allkeys-lru")
     wait_held(server, "t:*", MB)
