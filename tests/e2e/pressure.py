@@ -38,6 +38,7 @@ def shrink(daemon, server, share, **settings):
     limit = int(server.memory() * (1 - share))
     daemon.set(maxmemory=limit, **settings)
     wait_held(server, limit)
+    wait_quiet(server, 0.1)
     assert server.evicted() == 0
     return limit
 

@@ -31,7 +31,6 @@ def test_a_policy_takes_its_own_victims_from_the_moment_it_is_set(lab, server, p
                         lfu_decay_time=0)
     fill_a_group_for_each_ranking(server)
     limit = shrink(daemon, server, 0.08, maxmemory_policy=policy)
-    wait_quiet(server, 0.1)
 
     lost = {group: PERSISTENT + EXPIRING - count(server, group) for group in GROUPS}
     total = sum(lost.values())
@@ -159,7 +158,6 @@ def test_each_way_that_a_key_can_go_is_counted_apart(lab, server):
     server.fill("k", 10000, size=400)
     assert server.client.delete(*(f"k{i}" for i in range(500))) == 500
     shrink(daemon, server, 0.2)
-    wait_quiet(server, 0.1)
     status = daemon.status()
     assert (status["expired_keys"], status["server_evicted_keys"]) == (30, 0)
     assert status["evicted_keys"] == 9500 - server.client.dbsize()

@@ -105,15 +105,17 @@ def test_an_upgraded_server_is_calibrated_afresh(lab, server):
 @pytest.mark.matrix
 @pytest.mark.parametrize("attached", ["before", "during"])
 def test_a_loading_server_is_waited_for(lab, server, attached):
-    server.fill("k", 3000, size=1000)
+    # A loading server answers after every 2 MB, so the file must be larger than that.
+    server.client.config_set("rdbcompression", "no")
+    server.fill("k", 3000, size=4000)
     server.client.save()
     daemon = lab.attach(server, **LRU) if attached == "before" else None
-    server.restart(loaded=False, key_load_delay=300, loading_process_events_interval_bytes=1024)
+    server.restart(loaded=False, key_load_delay=300)
     assert server.info()["loading"]
     daemon = daemon or lab.attach(server, **LRU)
     wait_attached(daemon, server)
     assert server.client.dbsize() == 3000
-    server.read("k", 500)
+    server.read("k", 500, batch=10)
     shrink(daemon, server, 0.2)
     assert server.client.exists(*(f"k{i}" for i in range(500))) == 500
 
@@ -157,7 +159,6 @@ def test_heat_and_candidates_follow_swapdb(lab, server):
         server.fill("k", 6000, size=400, db=db)
     server.read("k", 6000, db=1)
     shrink(daemon, server, 0.02)
-    wait_quiet(server, 0.1)  # a batch already sent cannot be called back
     server.client.swapdb(0, 1)
     shrink(daemon, server, 0.15)
     assert count(server, "k", db=0) == 6000 and count(server, "k", db=1) < 4500

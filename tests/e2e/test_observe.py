@@ -51,7 +51,7 @@ HISTORIES = [
     ["SET K v", "EXISTS K", "TYPE K", "TTL K", "OBJECT ENCODING K", "MEMORY USAGE K"],
     ["SET K v", "GET K", "GET K", "DEL K", "SET K v"],
     ["SET K v", "SET K w NX", "GETSET K w"],
-    ["INCR K", "INCR K", "INCR K"],
+    ["INCRBY K 50000", "INCR K", "INCR K"],
     ["HSET K f v", "HGET K f", "HGET K none", "HDEL K none"],
     ["RPUSH K a b", "LPOP K", "LLEN K"],
     ["SADD K a", "SADD K a", "SCARD K"],
