@@ -185,7 +185,7 @@ static void *open_adviser(struct daemon *daemon)
 
     *adviser = (struct adviser){
         .daemon = daemon,
-        .capture = capture_open(daemon, (struct capture_options){BATCH_EVENTS, .guess_ttls = true}),
+        .capture = capture_open(daemon, (struct capture_options){BATCH_EVENTS, .sparing = true}),
         .budget = BUDGET_MOST,
         .collected_ms = clock_ms(),
         .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),

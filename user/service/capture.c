@@ -10,8 +10,8 @@
 #define RECENT               2048
 #define QUESTIONS_AT_ONCE    256 /* more would keep the server's other clients waiting */
 #define EVENTS_PER_TURN      4096
-#define TTL_FIRST_ASKS       4
-#define TTL_ASK_EVERY        64
+#define FIRST_ASKS           4
+#define ASK_EVERY            64
 #define INFO_LAG_MS          1500
 /* What MEMORY USAGE leaves out: the key's share of the server's table, and of that for TTLs. */
 #define TABLE_BYTES 16
@@ -48,7 +48,7 @@ struct capture {
     uint32_t share;
     struct batch batch;
     uint32_t recent[RECENT]; /* by hash: the key's latest event in the batch, counted from 1 */
-    uint32_t usual_bytes, usual_ttl_ms[REUSE_PREFIXES], ttl_turns[REUSE_PREFIXES];
+    uint32_t usual_bytes, usual_ttl_ms[REUSE_PREFIXES], turns[REUSE_PREFIXES];
     uint64_t server_evictions, server_evicted_ms;
     size_t questions;
 };
@@ -175,12 +175,14 @@ static void ask(struct capture *capture, struct pending *event, const struct tou
 {
     if (!event || event->twin || event->asks || touch->name_cut)
         return;
-    uint32_t turn = capture->ttl_turns[event->prefix]++;
+    uint32_t turn = capture->turns[event->prefix]++;
+    bool due = !capture->options.sparing || turn < FIRST_ASKS || turn % ASK_EVERY == 0;
 
+    if (!due && event->bytes)
+        return;
     keep_name(&capture->batch, event, touch->name);
     event->asks = true;
-    event->asks_ttl =
-        !capture->options.guess_ttls || turn < TTL_FIRST_ASKS || turn % TTL_ASK_EVERY == 0;
+    event->asks_ttl = due;
     capture->questions++;
 }
 
@@ -293,7 +295,7 @@ static void measure(struct capture *capture, struct conn *conn, struct batch *ba
             if (!event->asks)
                 continue;
             asked++;
-            event->asks_ttl &= capture->daemon->info.expires > 0 || !capture->options.guess_ttls;
+            event->asks_ttl &= capture->daemon->info.expires > 0 || !capture->options.sparing;
             keys_queue_size(conn, (int)event->db, name_of(batch, event));
             if (event->asks_ttl)
                 keys_queue_ttl(conn, (int)event->db, name_of(batch, event));
@@ -329,7 +331,7 @@ static struct recorded finished(const struct capture *capture, const struct batc
     bytes = (bytes ? bytes : capture->usual_bytes) + TABLE_BYTES +
             (ttl_ms && ttl_ms != TRACE_NO_TTL ? TTL_BYTES : 0);
     record.event.size = MAX(LESS(bytes, TRACE_KEY_OVERHEAD), 1);
-    record.event.ttl_ms = asker->ttl_ms || capture->options.guess_ttls ? ttl_ms : 0;
+    record.event.ttl_ms = asker->ttl_ms || capture->options.sparing ? ttl_ms : 0;
     return record;
 }
 

@@ -10,8 +10,8 @@
 struct capture_options {
     size_t most_events; /* in a batch */
     bool names;         /* pass each key's name on */
-    /* Asking for a TTL counts as a hit in the server's own figures. So ask rarely, and guess. */
-    bool guess_ttls;
+    /* Seldom ask for a TTL, or again for a size: take those of the prefix and the last write. */
+    bool sparing;
 };
 
 struct capture;
