@@ -2,11 +2,13 @@
 import json
 import random
 import socket
+import subprocess
 
 import pytest
 import redis
 
 from harness import MB, stays, wait_until
+from harness.process import free_port
 from harness.server import encode
 
 # Each line runs on keys of its own, in place of A, B and C. Every write changes something.
@@ -223,6 +225,37 @@ def test_auto_takes_batch_under_load_and_gives_it_up_for_a_script(lab):
     wait_until(stays_hot, "the script's key to warm up")
     assert "scripts" in wait_probe(keyheat, "function")["probe_reason"]
     stays(lambda: keyheat.status()["probe_switches"] == 2, "auto to stay put", 1)
+
+
+def test_a_tls_client_ends_batch(lab):
+    key, cert, port = lab.dir / "tls.key", lab.dir / "tls.crt", free_port()
+    subprocess.run([*"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes".split(),
+                    "-subj", "/CN=test", "-keyout", key, "-out", cert],
+                   check=True, capture_output=True)
+    server = lab.server(tls_port=port, tls_key_file=key, tls_cert_file=cert, tls_auth_clients="no")
+    keyheat = attach(lab, server, "auto")
+    lab.load(server, clients=4, pipeline=16, rate=30000, seconds=60)
+    wait_probe(keyheat, "batch")
+    secure = server.connect(port=port, ssl=True, ssl_cert_reqs="none")
+    secure.set("secret", 1)
+    keyheat.wait_log("now on the function probe: the batch probe could not follow")
+    wait_until(lambda: secure.get("secret") and keyheat.freq("secret") > 10, "its key to warm up")
+
+
+def test_the_cluster_bus_and_a_replica_do_not_end_batch(lab):
+    primary, replica = (lab.server(cluster_enabled=True, cluster_node_timeout=400,
+                                   repl_diskless_sync_delay=0) for _ in range(2))
+    primary.call("CLUSTER", "ADDSLOTS", *range(16384))
+    wait_until(lambda: b"cluster_state:ok" in primary.call("CLUSTER", "INFO"), "the cluster")
+    keyheat = lab.attach(primary)
+    lab.load(primary, clients=4, pipeline=16, rate=30000, seconds=60, writes=0.1, keys=1000)
+    switches = wait_probe(keyheat, "batch")["probe_switches"]
+    name = primary.call("CLUSTER", "MYID")
+    replica.call("CLUSTER", "MEET", "127.0.0.1", primary.port)
+    wait_until(lambda: name in replica.call("CLUSTER", "NODES"), "the nodes to meet")
+    replica.call("CLUSTER", "REPLICATE", name)
+    wait_until(lambda: replica.call("DBSIZE"), "the replica to be in step")
+    stays(lambda: keyheat.status()["probe_switches"] == switches, "the batch probe", 0.5)
 
 
 def test_lrm_needs_the_function_probe(lab, server):

@@ -105,9 +105,10 @@ def test_a_silent_probe_is_doubted_and_replaced(lab, server, function, traffic):
     with open(f"/proc/{server.pid}/mem", "r+b", buffering=0) as memory:
         memory.seek(code_address(server, function))
         memory.write(server.binary.read_bytes()[function_offset(server.binary, function):][:5])
-    lab.load(server, keys=100, rate=5000, seconds=60, **traffic)
+    lab.load(server, keys=100, rate=2000, seconds=60, **traffic)
     keyheat.wait_status(lambda status: status["probe_doubt"] != "none", "doubt")
     keyheat.wait_log("attaching the probes again")
+    lab.load(server, keys=100, rate=40000, pipeline=16, seconds=60, **traffic)
     keyheat.wait_status(lambda status: status["probe_doubt"] == "none", "trust")
 
 
