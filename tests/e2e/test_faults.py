@@ -130,7 +130,9 @@ def test_heat_and_eviction_go_on_beside_a_fork(lab, command, job, result):
     server.fill("saved:", 3000, size=1, db=1)
     server.call(command)
     cold_and_hot(server)
-    assert_only_cold_keys_go(daemon, server)
+    # How many go depends on the build: Redis 6 counts the unused part of its rewrite buffer.
+    shrink(daemon, server, 0.1)
+    assert count(server, "hot:") == 2000 and 0 < count(server, "cold:") < 8000
     wait_until(lambda: not server.info()[job], "the child to end", 60)
     assert server.info()[result] == "ok"
     wait_attached(daemon, server)
