@@ -70,6 +70,16 @@ static int await_effect(struct daemon *daemon, unsigned old_parity, struct error
     return governor->refusal.text[0] ? fail(error, EINVAL, "%s", governor->refusal.text) : 0;
 }
 
+/* Returns to `old`, but keeps what the operator has set on the server since `tried` came in. */
+static void take_back(struct daemon *daemon, const struct settings *tried, struct settings *old)
+{
+    if (daemon->settings.maxmemory != tried->maxmemory)
+        old->maxmemory = daemon->settings.maxmemory;
+    if (daemon->settings.policy != tried->policy)
+        old->policy = daemon->settings.policy;
+    exchange(daemon, old);
+}
+
 int daemon_configure(struct daemon *daemon, const struct settings *next, struct error *error)
 {
     struct daemon_core *core = daemon->core;
@@ -81,13 +91,15 @@ int daemon_configure(struct daemon *daemon, const struct settings *next, struct 
     core->configuring = true;
     settings_copy(&other, next);
     int code = configure_services(daemon, &other, error);
+    if (code == 0 && other.followed != daemon->settings.followed)
+        code = fail(error, EAGAIN, "the server's settings changed meanwhile; try again");
     if (code == 0) {
         unsigned old_parity = daemon->scene.parity;
 
         exchange(daemon, &other);
         code = await_effect(daemon, old_parity, error);
         if (code < 0)
-            exchange(daemon, &other);
+            take_back(daemon, next, &other);
     }
     if (code < 0)
         configure_services(daemon, &daemon->settings, &ignored);

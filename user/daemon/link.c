@@ -11,6 +11,7 @@
 /* Canaries count as misses in the server, so a failed calibration is not hurried. */
 #define RECALIBRATE_US 1000000
 
+#define STALE_PLAN_MS    50
 #define REFUSED_PAUSE_MS 2000
 /* Until it is told otherwise, a restarted server may evict protected keys by its own policy. */
 #define URGENT_RETRY_US 1000
@@ -64,7 +65,8 @@ static int lose_connection(struct daemon *daemon, struct error *error)
 
     fail(error, EIO, "%s", conn_failure(core->conn));
     daemon->scene.obstacle = "the server is not answering";
-    if (strstr(error->text, "NOPERM") || strstr(error->text, "unknown command")) {
+    if (strstr(error->text, "the server refused") && !strstr(error->text, "BUSY") &&
+        !strstr(error->text, "LOADING")) {
         core->governor.trouble = *error;
         core->governor.trouble_until_ms = clock_ms() + REFUSED_PAUSE_MS;
     }
@@ -194,13 +196,14 @@ static void rest(struct daemon *daemon, uint64_t wait_us, uint64_t wait_writes)
 }
 
 /* Returns whether there is more to do at once. */
-static bool govern(struct daemon *daemon, bool rested)
+static bool govern(struct daemon *daemon, bool stale)
 {
     struct daemon_core *core = daemon->core;
     struct error error;
 
-    /* A plan from before a rest is too old to delete by: the role, too, may have changed. */
-    if (rested)
+    /* A plan from before a rest or a freeze is too old to delete by: the role, too, may have
+     * changed. */
+    if (stale)
         core->governor.plan.deficit = 0;
     bool more = governor_step(&core->governor, core->conn);
 
@@ -225,6 +228,7 @@ void link_run(void *context)
     struct daemon_core *core = daemon->core;
     struct governor *governor = &core->governor;
     bool more = false;
+    bool stale = false;
 
     if (daemon->probe)
         log_attachment(daemon);
@@ -239,14 +243,15 @@ void link_run(void *context)
                      "heat starts afresh");
             forget_heat(daemon);
         }
-        bool stalled = now_ms - core->governor_alive_ms > 50;
+        /* If every round is slow, it is the server that is slow, and every other plan must do. */
+        stale = !more || (!stale && now_ms - core->governor_alive_ms > STALE_PLAN_MS);
         core->governor_alive_ms = now_ms;
 
         int code = core->conn && daemon->probe ? 0 : establish(daemon, &error);
 
         if (code < 0)
             governor_set_state(governor, "disconnected", "%s", error.text);
-        more = code == 0 && govern(daemon, !more || stalled);
+        more = code == 0 && govern(daemon, stale);
         core->refreshes_done = asked;
         if (!core->conn)
             rest(daemon, reconnect_pause_us(daemon), 0);

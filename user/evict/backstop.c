@@ -47,7 +47,8 @@ static bool limits_from_json(json_t *json, struct server_limits *limits)
 
 bool backstop_is_changed(const struct backstop *backstop)
 {
-    return !limits_equal(&backstop->original, &backstop->current) || backstop->tenacity;
+    return !limits_equal(&backstop->original, &backstop->current) || backstop->tenacity ||
+           backstop->in_doubt;
 }
 
 /* Saved before each write, with both outcomes, so that a kill at any moment loses nothing. */
@@ -163,6 +164,7 @@ bool backstop_follow(struct backstop *backstop, const struct server_info *info,
         log_line("the operator set the server's maxmemory-policy to %s; keyheat %s", found.policy,
                  settings->policy == policy ? "follows" : "keeps its own");
     bool changed = settings->maxmemory != old_limit || settings->policy != old_policy;
+    settings->followed += changed && (new_limit || new_policy);
     if (new_limit || new_policy)
         save_or_log(backstop, &backstop->current);
     return changed;

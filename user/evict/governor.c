@@ -121,7 +121,7 @@ static bool check_buffers(struct governor *governor, struct conn *conn, bool sus
         governor->buffers.checked_ms = 0;
     }
     bool checked =
-        buffers_check(&governor->buffers, conn, scene->info, scene->settings->maxmemory, suspect);
+        buffers_check(&governor->buffers, conn, scene->info, &governor->pace.last, suspect);
 
     if (storm && !governor->buffers.ballooning &&
         governor->settings_version == scene->settings_version)
@@ -242,8 +242,8 @@ static void judge_state(struct governor *governor)
         governor_set_state(governor, "blocked", "%s", forbidden);
     else if (governor->buffers.ballooning)
         governor_set_state(governor, full ? "blocked" : "governing",
-                           "client output buffers hold %s, which deleting keys would not free; "
-                           "see omem in CLIENT LIST",
+                           "client buffers hold %s, which deleting keys would not free; "
+                           "see omem and qbuf-free in CLIENT LIST",
                            text_size(governor->buffers.bytes).text);
     else if (!full || !(evictor_exhausted(evictor) || evictor->reaper.unable))
         governor_set_state(governor, "governing", "%s by %s%s",

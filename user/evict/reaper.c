@@ -298,7 +298,10 @@ static void report(struct reaper *reaper, struct victim *victim)
 
 static void handle_refusal(struct reaper *reaper, struct conn *conn, const redisReply *reply)
 {
-    bool forbidden = !strncmp(reply->str, "NOPERM", 6) || !strncmp(reply->str, "ERR", 3);
+    /* Redis 6.2 calls every error inside a script ERR, also those that pass. */
+    bool passing = strstr(reply->str, "MISCONF") || strstr(reply->str, "NOREPLICAS") ||
+                   strstr(reply->str, "OOM ");
+    bool forbidden = !passing && (reply_is_error(reply, "NOPERM") || reply_is_error(reply, "ERR"));
 
     if (reply_is_redirect(reply) || strstr(reply->str, "non local key"))
         return;

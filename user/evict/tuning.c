@@ -24,6 +24,7 @@ static void follow(struct scene *scene, const char *name, const char *value)
     }
     log_line("the operator set the server's %s to %s; keyheat follows", name, value);
     heat_board(scene->heat)->lfu = scene->settings->lfu;
+    scene->settings->followed++;
     scene->settings_version++;
 }
 

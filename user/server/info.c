@@ -5,6 +5,8 @@
 
 #include "server/keys.h"
 
+#define LARGE_REQUEST_BYTES (1U << 20)
+
 static const struct number_field {
     const char *name;
     size_t len, offset;
@@ -158,20 +160,24 @@ void info_queue_clients(struct conn *conn)
     conn_queuef(conn, "CLIENT LIST");
 }
 
-int64_t info_read_unread_replies(struct conn *conn)
+bool info_read_clients(struct conn *conn, struct client_buffers *buffers)
 {
     const redisReply *reply = conn_reply(conn);
-    int64_t bytes = 0;
 
+    *buffers = (struct client_buffers){0};
     if (!reply || reply->type != REDIS_REPLY_STRING)
-        return -1;
+        return false;
     for (const char *text = reply->str; *text; text += *text == '\n') {
         struct bytes line = {text, strchrnul(text, '\n') - text};
+        uint64_t input = number_after(line, " qbuf=") + number_after(line, " qbuf-free=") +
+                         number_after(line, " argv-mem=") + number_after(line, " multi-mem=");
 
         /* The server does not count what waits for a replica against its limit. */
         if (!memmem(line.data, line.len, " flags=S", 8))
-            bytes += (int64_t)number_after(line, " omem=");
+            buffers->unread_replies += number_after(line, " omem=");
+        if (input > LARGE_REQUEST_BYTES)
+            buffers->large_requests += input;
         text += line.len;
     }
-    return bytes;
+    return true;
 }

@@ -12,6 +12,7 @@ struct settings {
     const struct policy *policy;
     /* Until the operator names them, these two mirror the server's. */
     bool maxmemory_named, policy_named;
+    unsigned followed; /* rises when a change on the server is taken over */
     int samples;
     struct lfu_params lfu;
     bool dry_run, backstop;
