@@ -239,6 +239,8 @@ static void tick_until_stopped(struct daemon *daemon, int signal_fd)
             adapt_sample(daemon, now_ms);
             CALL_SERVICES(daemon, tick, now_ms);
             daemon_retap(daemon);
+            if (ticks % 100 == 99)
+                malloc_trim(0);
             if (ticks++ % 10 == 0 && now_ms - core->governor_alive_ms < WATCHDOG_MS)
                 sd_notifyf(0, "WATCHDOG=1\nSTATUS=%s", core->governor.state);
         }
@@ -298,6 +300,8 @@ int daemon_run(const struct daemon_options *options, struct error *error)
 
     /* Threads take turns, so more arenas would only hold more memory. */
     mallopt(M_ARENA_MAX, 1);
+    /* Left to itself, glibc raises this for good once libbpf frees the kernel's BTF. */
+    mallopt(M_MMAP_THRESHOLD, 256 << 10);
     settings_copy(&daemon.settings, options->settings);
     turn_take();
     int code = start(&daemon, options, &held, error);

@@ -329,7 +329,10 @@ void evictor_read(struct evictor *evictor, struct conn *conn)
     search->allowance =
         CLAMP(search->allowance - scanned + taken * evictor->effort * (search->sparse ? 16 : 4), 0,
               1.1 * (double)evictor->scene->info->keys + FEW_KEYS);
-    search->credit = CLAMP(search->credit - taken * evictor->effort, 0, 1 << 20);
+    /* Names that have left the pool rival nobody, or it would be drained to its hottest keys. */
+    search->credit =
+        CLAMP(search->credit - taken * evictor->effort, 0,
+              MAX(FEWEST_JUDGED, (double)evictor->pool.count) + (double)evictor->sifter.count);
     search->debt = MAX(0, search->debt + scanned - 4 * evictor->effort * taken);
     if (!evictor->starved)
         search->debt /= 2;

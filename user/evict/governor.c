@@ -211,10 +211,11 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
     if (!on_standby &&
         (under || stuck || (wanted.maxmemory && settings->maxmemory > wanted.maxmemory)))
         wanted.maxmemory = settings->maxmemory;
-    backstop_write(backstop, conn, &wanted, why);
-    if (!on_standby && !backstop->unwritable[0] && backstop->current.maxmemory &&
-        backstop_is_narrower("noeviction", backstop->current.policy))
+    if (!on_standby && settings->maxmemory && backstop_is_narrower("noeviction", policy))
         backstop_soften(backstop, conn);
+    if (governor->settings_version == scene->settings_version)
+        backstop_write(backstop, conn, &wanted, why);
+
     if (!scene->halted)
         warn_of_restarts(governor);
 }
