@@ -7,7 +7,8 @@
 #include "base/turn.h"
 #include "daemon/core.h"
 
-#define RETRY_US 20000
+#define RETRY_US         20000
+#define PATIENT_RETRY_US 100000
 /* Canaries count as misses in the server, so a failed calibration is not hurried. */
 #define RECALIBRATE_US 1000000
 
@@ -216,10 +217,10 @@ static bool govern(struct daemon *daemon, bool stale)
 
 static uint64_t reconnect_pause_us(const struct daemon *daemon)
 {
-    bool urgent = rules_have(daemon->settings.rules, RULE_PROTECT) && !daemon->probe &&
-                  clock_ms() - daemon->core->lost_ms < URGENT_FOR_MS;
-
-    return urgent ? URGENT_RETRY_US : RETRY_US;
+    if (clock_ms() - daemon->core->lost_ms > URGENT_FOR_MS)
+        return PATIENT_RETRY_US;
+    return rules_have(daemon->settings.rules, RULE_PROTECT) && !daemon->probe ? URGENT_RETRY_US
+                                                                              : RETRY_US;
 }
 
 void link_run(void *context)

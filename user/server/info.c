@@ -175,8 +175,9 @@ bool info_read_clients(struct conn *conn, struct client_buffers *buffers)
         /* The server does not count what waits for a replica against its limit. */
         if (!memmem(line.data, line.len, " flags=S", 8))
             buffers->unread_replies += number_after(line, " omem=");
+        /* The allocator may have rounded it up by a quarter, which the server does not show. */
         if (input > LARGE_REQUEST_BYTES)
-            buffers->large_requests += input;
+            buffers->large_requests += input + input / 4;
         text += line.len;
     }
     return true;
