@@ -22,9 +22,9 @@ def three_tenants(governed):
     with Lab() as lab:
         server = lab.server(**limit)
         fill(lab, server, "s:", 20000, size=100, ttl=3600)
-        fill(lab, server, "a:", 100000, size=80, ttl=3600)
+        fill(lab, server, "a:", 100000, size=60, ttl=3600)
         if governed:
-            wait_rule(lab.attach(server, protect="s:*", quota="b:* 5mb"), "protect s:*")
+            wait_rule(lab.attach(server, protect="s:*", quota="b:* 4mb"), "protect s:*")
         reads = {"prefix": "a:", "keys": 100000, "pattern": "zipf", "zipf": 0.8, "rate": 10000,
                  "look_aside": True, "size": 80, "ttl": 3600, "pipeline": 10}
         lab.load(server, prefix="s:", keys=20000, rate=1000, seconds=600)
@@ -106,15 +106,16 @@ def sparse_tenant(report):
 
 
 def eviction_seconds(lab, server, settings):
+    """On the clock, and of CPU."""
     server.call("FLUSHALL")
     fill(lab, server, "tenant:5000:", 300000, size=50)
     keyheat = lab.attach(server, maxmemory_policy="allkeys-lru", **settings)
     limit = server.memory() // 2
     time.sleep(1)
-    began = time.monotonic()
+    began, cpu = time.monotonic(), server.cpu() + keyheat.cpu()
     keyheat.set(maxmemory=limit)
     wait_until(lambda: server.memory() <= limit, "the limit to be reached", interval=0.005)
-    seconds = time.monotonic() - began
+    seconds = time.monotonic() - began, server.cpu() + keyheat.cpu() - cpu
     keyheat.detach()
     return seconds
 
@@ -129,10 +130,12 @@ def many_rules(report):
         server = lab.server()
         runs = [{name: eviction_seconds(lab, server, settings) for name, settings in setups.items()}
                 for _ in range(3)]
-    report.note(f"with no rules: {statistics.median(run['none'] for run in runs):.2f} s")
+    report.note(f"with no rules: {statistics.median(run['none'][0] for run in runs):.2f} s")
     for name in "protect", "quota":
-        ratio = statistics.median(run[name] / run["none"] for run in runs)
+        ratio, cpu = (statistics.median(run[name][i] / run["none"][i] for run in runs)
+                      for i in (0, 1))
         report.figure(f"time with 1,000 {name} rules over none", ratio, "x", at_most=1.1)
+        report.figure("CPU of the server and keyheat, likewise", cpu, "x")
 
 
 Report.main(neighbours, full_speed, sparse_tenant, many_rules)
