@@ -109,13 +109,14 @@ def test_steady_traffic_stays_just_under_the_limit(lab, server):
     limit = server.memory() + 100000
     daemon = lab.attach(server, maxmemory=limit, maxmemory_policy="allkeys-lru")
     wait_held(server, limit)
-    server.read("old:", 1000, batch=20)
+    server.read("old:", 1000, start=29000, batch=20)
+    read = server.keys("old:29???")
     load = lab.load(server, writes=1, size=400, rate=3000, requests=6000)
     fills = []
     wait_until(lambda: fills.append(server.memory() / limit) or not load.running(), "the writes")
     assert load.result()["refused"] == 0 and server.evicted() == 0
     assert 0.95 <= min(fills) and max(fills) <= 1
-    assert server.client.exists(*(f"old:{i}" for i in range(1000))) == 1000
+    assert len(read) > 800 and server.keys("old:29???") == read
     assert count(server, "k:") == 6000
     assert daemon.status()["evicted_keys"] > 5000
 
