@@ -149,19 +149,18 @@ def flood(report):
     report.figure("writes refused", ours["refused"], "", theirs["refused"])
 
 
-def replay(report):
-    """GET, and SET on a miss, at 4,000 a second in a tenth of the footprint"""
+def report_replay(report, size):
     trace = report.traces and report.traces / "web07.csv.gz"
     if trace and trace.exists():
-        traffic = {"trace": trace, "size": 256}
+        traffic = {"trace": trace, "size": size}
     else:
         report.note("a Zipf workload stands in, since TRACES has no web07.csv.gz")
-        traffic = {"pattern": "zipf", "zipf": 0.8, "keys": 30000, "requests": 76000, "size": 256,
+        traffic = {"pattern": "zipf", "zipf": 0.8, "keys": 30000, "requests": 76000, "size": size,
                    "look_aside": True}
     with Lab() as lab:
         unlimited = Cache(lab, False)
         empty = unlimited.server.memory()
-        unlimited.load(pipeline=50, **traffic).result()
+        unlimited.load(pipeline=4, **traffic).result()
         limit = empty + (unlimited.server.memory() - empty) // 10
         pairs = {policy: [Cache(lab, governed, policy, maxmemory=limit)
                           for governed in (True, False)]
@@ -174,6 +173,16 @@ def replay(report):
             report.figure("  keys held at the end", pair[0].server.client.dbsize(), "",
                           pair[1].server.client.dbsize())
             report.figure("  evicted by keyheat", pair[0].keyheat_percent(), "%")
+
+
+def replay(report):
+    """GET, and SET of 256 bytes on a miss, at 4,000 a second in a tenth of the footprint"""
+    report_replay(report, 256)
+
+
+def replay_large(report):
+    """the same with values of 4 kB, where keyheat's fixed cost in the server matters less"""
+    report_replay(report, 4000)
 
 
 def stop_reading(cache):
@@ -225,4 +234,5 @@ def restart(report):
 
 
 if __name__ == "__main__":
-    Report.main(lru_paced, lru_unpaced, lfu, halving, flood, replay, unread, sparse, restart)
+    Report.main(lru_paced, lru_unpaced, lfu, halving, flood, replay, replay_large, unread, sparse,
+                restart)
