@@ -157,25 +157,25 @@ def fidelity(report):
 
 def advise(report):
     """advise's hit ratios against real runs at half and twice the memory"""
-    rate, count, memory = 6000, 300_000, 16 * MB
+    rate, count, memory = 8000, 300_000, 16 * MB
     trace = workloads.divided(workloads.generated(count, with_sizes=True)["steady"], 8)
-    for policy in ("server-lfu", "allkeys-lru", HEAT):
-        with Lab() as lab:
-            path = workloads.save(trace, lab.dir / "trace.csv")
-            watched = Run(lab, "server-lru", memory)
-            daemon = lab.attach(watched.server)
-            others = {multiple: Run(lab, policy, int(watched.maxmemory * (multiple - 1)) + memory)
-                      for multiple in (0.5, 2)}
-            for run in (watched, *others.values()):
-                run.start(trace=path, rate=rate, warmup=count // 2)
-            watched.miss_ratio()
-            curve = [row for row in daemon.json("advise")["curves"] if row["policy"] == policy]
-            for multiple, run in others.items():
-                row = min(curve, key=lambda row: abs(row["maxmemory"] - run.maxmemory))
-                real = 1 - run.miss_ratio()
-                report.figure(f"{policy} at {multiple}x: advise's error",
-                              100 * abs(row["hit_ratio"] - real), " pt", at_most=2)
-                report.note(f"  live {100 * real:.2f}%, advised {100 * row['hit_ratio']:.2f}%")
+    with Lab() as lab:
+        path = workloads.save(trace, lab.dir / "trace.csv")
+        watched = Run(lab, "server-lru", memory)
+        daemon = lab.attach(watched.server)
+        others = [(multiple, Run(lab, policy, int(watched.maxmemory * (multiple - 1)) + memory))
+                  for policy in ("server-lfu", "allkeys-lru", HEAT) for multiple in (0.5, 2)]
+        for run in (watched, *(run for _, run in others)):
+            run.start(trace=path, rate=rate, warmup=count // 2, pipeline=20)
+        watched.miss_ratio()
+        curves = daemon.json("advise")["curves"]
+        for multiple, run in others:
+            row = min((row for row in curves if row["policy"] == run.policy),
+                      key=lambda row: abs(row["maxmemory"] - run.maxmemory))
+            real = 1 - run.miss_ratio()
+            report.figure(f"{run.policy} at {multiple}x: advise's error",
+                          100 * abs(row["hit_ratio"] - real), " pt", at_most=2)
+            report.note(f"  live {100 * real:.2f}%, advised {100 * row['hit_ratio']:.2f}%")
 
 
 def cpu_seconds(lab, path, sizes, policy):
