@@ -152,7 +152,10 @@ def fidelity(report):
     contenders = [(policy, 1) for policy in (*NATIVE, *NATIVE.values(), HEAT)]
     for _, traces in sources(report, with_sizes=False):
         name, trace = min(traces.items(), key=lambda item: len(item[1]))
-        report_error(report, name, contenders, *replay_live(trace, 0.1, contenders))
+        for size in (256, 2000):
+            sized = [(key, size) for key, _ in trace]
+            report_error(report, f"{name}, {size} B", contenders,
+                         *replay_live(sized, 0.1, contenders))
 
 
 def advise(report):
