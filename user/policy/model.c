@@ -66,7 +66,7 @@ static float prior(__u32 habit, __u32 age)
 {
     static const float weights[REUSE_HABITS] = {1, 1, 1, 2, 3, 4, 5, 6, 8, 2};
 
-    return 0.1F * weights[habit] / (float)(reuse_age_start(age + 1) + 1);
+    return 0.1F * weights[reuse_below(habit, REUSE_HABITS)] / (float)(reuse_age_start(age + 1) + 1);
 }
 
 static inline float class_worth(const struct reuse_model *model, const struct slot *slot,

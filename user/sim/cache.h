@@ -1,6 +1,8 @@
 /* A simulated cache: its keys and their heat. Private to the simulator. */
 #pragma once
 
+#include <assert.h>
+
 #include "evict/learner.h"
 #include "evict/pool.h"
 #include "sim/replay.h"
@@ -62,7 +64,10 @@ static inline struct resident *cache_find(const struct cache *cache, uint32_t ke
 
     if (place < FATE_COUNT)
         return NULL;
-    return &(place & 1 ? &cache->kept : &cache->evictable)->residents[(place - FATE_COUNT) / 2];
+    const struct shelf *shelf = place & 1 ? &cache->kept : &cache->evictable;
+
+    assert(shelf->residents);
+    return &shelf->residents[(place - FATE_COUNT) / 2];
 }
 
 /* Adds or changes a key. Pointers to residents are stale after this and after a removal. */
