@@ -72,14 +72,15 @@ static int parse_amount(const struct setting *setting, sds word, struct rule *ru
     return 0;
 }
 
-static const struct rule *find_twin(const struct rule_list *list, const struct rule *rule)
+static const struct rule *find_twin(const struct rule_list *list, const struct rule *rule,
+                                    bool by_db)
 {
     for (size_t i = list->count; i-- > 0 && list->rules[i].kind == rule->kind;) {
         const struct rule *other = &list->rules[i];
 
-        if (!other->glob.data != !rule->glob.data)
+        if (!other->glob.data != by_db)
             break;
-        if (rule->glob.data ? bytes_equal(other->glob, rule->glob) : other->db == rule->db)
+        if (by_db ? other->db == rule->db : bytes_equal(other->glob, rule->glob))
             return other;
     }
     return NULL;
@@ -94,13 +95,13 @@ static int add_rule(struct rule_list *list, const struct setting *setting, sds *
         (rule.kind != RULE_PROTECT && parse_amount(setting, words[1], &rule, error)))
         return -EINVAL;
 
-    const struct rule *twin = find_twin(list, &rule);
+    const struct rule *twin = find_twin(list, &rule, setting->by_db);
 
     if (twin && (twin->quota_bytes != rule.quota_bytes || twin->cost != rule.cost))
         return refuse(setting, words[0], "is given two different values: keep one", error);
     if (twin)
         return 0;
-    if (rule.glob.data)
+    if (!setting->by_db)
         rule.glob.data = must(sdsdup(words[0]));
     rule.label = text_append_key(sdscat(sdsnew(setting->name), " "), word_bytes(words[0]));
     list->rules[list->count++] = rule;
