@@ -13,7 +13,7 @@
 enum watch_count {
     WATCH_READS,
     WATCH_WRITES,
-    WATCH_MISSES, /* reads of a key that the table does not know to exist */
+    WATCH_MISSES, /* reads of a key that the table takes to be missing */
     WATCH_COUNTS,
 };
 
@@ -45,7 +45,7 @@ SHARED_FN void watch_touch(struct watch *watch, __u32 tag, const struct slot *sl
             bucket->counts[way][WATCH_WRITES]++;
         } else if (kind == TOUCH_READ) {
             bucket->counts[way][WATCH_READS]++;
-            bucket->counts[way][WATCH_MISSES] += !slot || slot->state != SLOT_LIVE;
+            bucket->counts[way][WATCH_MISSES] += !slot || slot->state == SLOT_GHOST;
         }
         return;
     }

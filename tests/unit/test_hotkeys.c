@@ -73,7 +73,7 @@ static void touch(uint32_t key, enum touch kind)
 
     watch_touch(&board.watch, table_tag(event.hash), &event.before, kind);
     if (event.weight)
-        hotkeys_sample(hot, &event, now_ms);
+        hotkeys_sample(hot, &event, key >= KEYS, now_ms);
 }
 
 static uint32_t key_of(const struct row *row)
@@ -169,7 +169,7 @@ static void a_burst_that_ends_before_its_samples_arrive_is_counted(void **state)
     struct touch_event event = {.name = {"key", 3}, .hash = 1, .now_ms = now_ms, .weight = 1};
 
     for (int i = 0; i < 100; i++)
-        hotkeys_sample(hot, &event, now_ms + 50);
+        hotkeys_sample(hot, &event, false, now_ms + 50);
     hotkeys_poll(hot, now_ms += 1000);
 
     struct rows rows = ranked(BY_READS, 1);

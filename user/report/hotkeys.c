@@ -57,15 +57,15 @@ static void release(struct hotkeys *hot, size_t bucket, int way)
     key->name = NULL;
 }
 
-static void count_early(struct hotkey *key, const struct touch_event *event)
+static void count_early(struct hotkey *key, const struct touch_event *event, bool missed)
 {
     key->early[event->kind == TOUCH_READ ? WATCH_READS : WATCH_WRITES] += event->weight;
-    if (event->kind == TOUCH_READ && event->before.state != SLOT_LIVE)
+    if (missed)
         key->early[WATCH_MISSES] += event->weight;
 }
 
 static void admit(struct hotkeys *hot, size_t bucket, int way, const struct touch_event *event,
-                  uint64_t applied_ms)
+                  bool missed, uint64_t applied_ms)
 {
     struct watch_bucket *counters = &hot->watch->buckets[bucket];
     struct hotkey *key = &hot->keys[bucket][way];
@@ -89,7 +89,7 @@ static void admit(struct hotkeys *hot, size_t bucket, int way, const struct touc
     struct touch_event first = *event;
 
     first.weight = 1;
-    count_early(key, &first);
+    count_early(key, &first, missed);
 }
 
 /* The place that a newcomer gets, or -1. */
@@ -110,7 +110,8 @@ static int vacancy(struct hotkeys *hot, size_t bucket, const struct touch_event 
     return seen_before && hot->polled_ms >= keys[weakest].watched_ms + PROBATION_MS ? weakest : -1;
 }
 
-void hotkeys_sample(struct hotkeys *hot, const struct touch_event *event, uint64_t applied_ms)
+void hotkeys_sample(struct hotkeys *hot, const struct touch_event *event, bool missed,
+                    uint64_t applied_ms)
 {
     __u32 tag = table_tag(event->hash);
     size_t bucket = tag % WATCH_BUCKETS;
@@ -121,14 +122,14 @@ void hotkeys_sample(struct hotkeys *hot, const struct touch_event *event, uint64
         if (hot->watch->buckets[bucket].marks[way] != watch_mark(tag))
             continue;
         if (event->now_ms < key->watched_ms)
-            count_early(key, event);
+            count_early(key, event, missed);
         return;
     }
 
     int way = vacancy(hot, bucket, event);
 
     if (way >= 0)
-        admit(hot, bucket, way, event, applied_ms);
+        admit(hot, bucket, way, event, missed, applied_ms);
 }
 
 /* Returns whether the key still has any traffic. */

@@ -75,9 +75,12 @@ static void touched(void *opened, const struct touch_event *event)
 
     if (!event->weight || (event->kind != TOUCH_READ && event->kind != TOUCH_MODIFY))
         return;
-    hotkeys_sample(observed->hot, event, state->sample_lags ? clock_ms() : event->now_ms);
-    traffic_count(observed->traffic, event->db, event->name, measure_of(state, event),
-                  event->weight);
+
+    enum traffic_measure measure = measure_of(state, event);
+
+    hotkeys_sample(observed->hot, event, measure == TRAFFIC_MISSES,
+                   state->sample_lags ? clock_ms() : event->now_ms);
+    traffic_count(observed->traffic, event->db, event->name, measure, event->weight);
     if (event->kind == TOUCH_MODIFY && !event->name_cut)
         leaders_offer(&observed->rewritten, event->hash, event->db, event->name,
                       event->before.writes);
