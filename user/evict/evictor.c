@@ -167,7 +167,7 @@ static void set_gate(struct evictor *evictor, double wanted, uint64_t now_ms)
 }
 
 /* How many names to scan so that the next round, of `batch` keys, finds its victims. */
-static double names_to_scan(const struct evictor *evictor, double batch, uint64_t now_ms)
+static double names_to_scan(const struct evictor *evictor, double batch, bool bulk, uint64_t now_ms)
 {
     const struct search *search = &evictor->search;
     double all = (double)evictor->scene->info->keys;
@@ -188,7 +188,8 @@ static double names_to_scan(const struct evictor *evictor, double batch, uint64_
             return all + 1;
         return (reserve - search->credit) * MIN(16, all / MAX(keys, 1));
     }
-    double reserve = MAX(2 * batch, MIN(keys * search->gate_share / 2, 4096));
+    /* In bulk the gate alone decides, and a short queue keeps the victims' slots in the cache. */
+    double reserve = MAX(2 * batch, bulk ? 0 : MIN(keys * search->gate_share / 2, 4096));
     size_t ready = pool_count_up_to(&evictor->pool, search->gate, (size_t)reserve + 1);
 
     return (reserve - (double)ready) / search->gate_share;
@@ -258,7 +259,8 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
     }
     evictor->starved = !evictor->weighing && (double)evictor->reaper.count < batch / 2;
 
-    double names = MIN(names_to_scan(evictor, batch, now_ms), (double)plan->most_names);
+    double names = MIN(names_to_scan(evictor, batch, wanted > population(evictor) / 8, now_ms),
+                       (double)plan->most_names);
 
     /* A SCAN costs the server a round trip however short it is, so small needs wait. */
     evictor->scanning = evictor->starved ? names > 0 : names >= 128 && search->allowance > 0;

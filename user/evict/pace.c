@@ -10,7 +10,7 @@
 #define MARGIN_PAUSE_US     200000
 #define LAZY_PATIENCE_US    2000000
 /* A round this small keeps other clients waiting for about half a millisecond. */
-#define GENTLE_KEYS         192
+#define GENTLE_KEYS         256
 #define GENTLE_NAMES        640
 #define SERVER_BUFFER_BYTES 15000.0 /* what a client has anyway */
 #define MAX_KEYS            8192
