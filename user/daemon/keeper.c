@@ -93,7 +93,9 @@ static void fit_table(struct keeper *keeper, uint64_t now_ms)
 
     keeper->keys_before = keys;
     keeper->sized_ms = now_ms;
-    if (slots <= 2 * keys + SPARE_SLOTS * 3 / 2 || !daemon->probe)
+    /* Shrinking can wait until a lowered limit has been reached. */
+    if (slots <= 2 * keys + SPARE_SLOTS * 3 / 2 || !daemon->probe ||
+        daemon->core->governor.plan.deficit > daemon->settings.maxmemory / 16)
         keeper->roomy_since_ms = now_ms;
     if ((!crowded && now_ms - keeper->roomy_since_ms < SHRINK_AFTER_MS) ||
         now_ms < keeper->retry_ms)
