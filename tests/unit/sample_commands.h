@@ -63,8 +63,9 @@ static inline struct commands *sample_commands(void)
     redisReaderFeed(reader, resp, sdslen(resp));
     redisReaderGetReply(reader, &reply);
 
-    struct commands *commands = commands_new(reply);
+    struct commands *commands = commands_new();
 
+    commands_add(commands, reply);
     freeReplyObject(reply);
     redisReaderFree(reader);
     sdsfree(resp);

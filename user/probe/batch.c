@@ -1,6 +1,7 @@
 #include "probe/batch.h"
 
 #include <errno.h>
+#include <hiredis/sds.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -9,6 +10,7 @@
 #include "probe/store.h"
 
 #define SURVEY_TIMEOUT_MS 1000
+#define COMMANDS_AT_ONCE  12
 /* How long a flush or a swap may take to follow the request for it. */
 #define UPHEAVAL_WAIT_MS 100
 #define HUGE_VALUE       (64 * 1024)
@@ -217,7 +219,7 @@ static const redisReply *ask(struct batch *batch, const char *command, struct er
     const redisReply *reply = conn_call(batch->conn, command);
     if (reply && reply->type != REDIS_REPLY_ERROR)
         return reply;
-    fail(error, EACCES, "the batch probe needs %s (%.200s); allow it, or use the function probe",
+    fail(error, EACCES, "the batch probe needs %.12s (%.200s); allow it, or use the function probe",
          command, reply ? reply->str : conn_failure(batch->conn));
     return NULL;
 }
@@ -265,16 +267,52 @@ static int attach(struct batch *batch, struct error *error)
     return 0;
 }
 
-static int learn_commands(struct batch *batch, struct error *error)
+static int describe_commands(struct batch *batch, struct commands *commands, const char *question,
+                             struct error *error)
 {
-    const redisReply *reply = ask(batch, "COMMAND", error);
+    const redisReply *reply = ask(batch, question, error);
 
     if (!reply)
         return -EACCES;
-    batch->roster.commands = batch->commands = commands_new(reply);
-    if (!batch->commands)
-        return fail(error, EPROTO, "the server lists no commands; use the function probe");
+    commands_add(commands, reply);
     return 0;
+}
+
+/* Lines of "COMMAND INFO NAME...", without subcommands, which come with their container. */
+static sds list_questions(const redisReply *names)
+{
+    sds questions = sdsempty();
+
+    for (size_t i = 0, listed = 0; i < names->elements; i++) {
+        const char *name = names->element[i]->str;
+
+        if (!name || strpbrk(name, "|% \n"))
+            continue;
+        if (listed++ % COMMANDS_AT_ONCE == 0)
+            questions = sdscat(questions, "\nCOMMAND INFO");
+        questions = sdscatfmt(questions, " %s", name);
+    }
+    return questions;
+}
+
+/*
+ * Since Redis 7 the whole reply to COMMAND takes hundreds of kilobytes in the server, for which a
+ * full one would evict keys. Redis 6 has no COMMAND LIST, and a short reply.
+ */
+static int learn_commands(struct batch *batch, struct error *error)
+{
+    const redisReply *names = ask(batch, "COMMAND LIST", error);
+    sds questions = names && names->elements ? list_questions(names) : sdsnew("COMMAND");
+    struct commands *commands = commands_new();
+    char *rest = NULL;
+    int code = 0;
+
+    for (const char *question = strtok_r(questions, "\n", &rest); question && code == 0;
+         question = strtok_r(NULL, "\n", &rest))
+        code = describe_commands(batch, commands, question, error);
+    sdsfree(questions);
+    batch->roster.commands = batch->commands = commands;
+    return code;
 }
 
 struct batch *batch_open(const struct probe_options *options, struct error *error)

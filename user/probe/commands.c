@@ -232,7 +232,7 @@ static void add_command(struct commands *commands, const redisReply *entry)
 {
     struct bytes name = text_of(element(entry, NAME));
 
-    if (name.len >= COMMAND_NAME_MAX || commands->count == COMMANDS_MAX)
+    if (!name.len || name.len >= COMMAND_NAME_MAX || commands->count == COMMANDS_MAX)
         return;
     struct command *command = must(calloc(1, sizeof(*command)));
 
@@ -253,12 +253,13 @@ static void add_command(struct commands *commands, const redisReply *entry)
     commands->count++;
 }
 
-struct commands *commands_new(const redisReply *reply)
+struct commands *commands_new(void)
 {
-    if (!reply || !count_of(reply))
-        return NULL;
-    struct commands *commands = must(calloc(1, sizeof(*commands)));
+    return must(calloc(1, sizeof(struct commands)));
+}
 
+void commands_add(struct commands *commands, const redisReply *reply)
+{
     for (size_t i = 0; i < count_of(reply); i++) {
         const redisReply *subcommands = element(element(reply, i), SUBCOMMANDS);
 
@@ -266,7 +267,6 @@ struct commands *commands_new(const redisReply *reply)
         for (size_t j = 0; j < count_of(subcommands); j++)
             add_command(commands, element(subcommands, j));
     }
-    return commands;
 }
 
 void commands_free(struct commands *commands)

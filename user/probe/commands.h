@@ -60,8 +60,9 @@ struct command {
 
 struct commands;
 
-/* From the reply to COMMAND. Null if it is not one. */
-struct commands *commands_new(const redisReply *reply);
+struct commands *commands_new(void);
+/* From the reply to COMMAND or COMMAND INFO. */
+void commands_add(struct commands *commands, const redisReply *reply);
 void commands_free(struct commands *commands);
 
 /* In any letter case. `container` may be null. */
