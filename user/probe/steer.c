@@ -229,6 +229,8 @@ static void repair(struct steer *steer)
     uint64_t now_ms = clock_ms();
     struct error error;
 
+    if (!steer->audit->doubt)
+        steer->repairs = (struct holdoff){0};
     if (!steer->audit->doubt || now_ms - steer->audit->doubt_ms > RETRY_REPAIR_MS ||
         now_ms - MAX(steer->audit->doubt_since_ms, steer->switched_ms) < RETRY_REPAIR_MS ||
         now_ms < steer->repairs.until_ms)
