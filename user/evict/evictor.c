@@ -199,13 +199,14 @@ static double names_to_scan(const struct evictor *evictor, double batch, bool bu
 static size_t victims_allowed(const struct evictor *evictor, const struct plan *plan)
 {
     const struct search *search = &evictor->search;
-    /* Hot keys reach the pool at once, and keys from before the attach only with an answer. */
+    /* Keys that need no question reach the pool first, and they are no fair sample. */
     double judged = search->credit - (double)evictor->sifter.count;
     bool holds_all = (double)evictor->pool.count > 0.9 * population(evictor);
 
     if (!isinf(search->gate) || holds_all || (search->sparse && plan->hurry))
         return plan->most_keys;
-    if (judged < MIN(FEWEST_JUDGED, population(evictor)))
+    if (judged < MIN(FEWEST_JUDGED, population(evictor)) ||
+        (evictor->sifter.count && !search->answered))
         return 0;
     return (size_t)MIN(judged / evictor->effort, (double)plan->most_keys);
 }
@@ -316,6 +317,7 @@ void evictor_read(struct evictor *evictor, struct conn *conn)
 
     if (evictor->scanning)
         sampler_read(&evictor->sampler, conn, evictor->scene->heat, visit, evictor);
+    search->answered |= evictor->sifter.asked > 0;
     sifter_read(&evictor->sifter, conn);
     if (evictor->reaping)
         reaper_read(&evictor->reaper, conn);

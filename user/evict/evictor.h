@@ -41,7 +41,7 @@ struct evictor {
         uint64_t pass_began_ms, pass_began_keys;
         uint64_t fruitless_since_ms, fruitless_passes; /* keys are wanted, and none goes */
         uint64_t exhausted_until_ms; /* a whole pass found nothing; the next waits until then */
-        bool exhausted;
+        bool exhausted, answered;
         const struct rule *usual_rule; /* the protect rule met most often */
         uint64_t usual_rule_lead;
     } search;
