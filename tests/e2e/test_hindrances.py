@@ -63,6 +63,8 @@ def test_eviction_goes_on_while_every_round_trip_is_slow(lab, server):
 @pytest.mark.matrix
 @pytest.mark.parametrize("policy", ["allkeys-lru", "volatile-lru"])
 def test_refused_deletes_are_reported_and_tried_again(lab, server, policy):
+    if policy == "volatile-lru" and server.version < (7,):
+        pytest.skip("this server lets scripts write without enough replicas")
     server.fill("k:", 5000, size=1000, ttl=9000)
     daemon = lab.attach(server, maxmemory_policy=policy, backstop=False)
     server.client.config_set("min-replicas-to-write", 1)

@@ -47,10 +47,10 @@ int configure_services(struct daemon *daemon, const struct settings *next, struc
 
 /* link.c: the attachment to a server process, and the thread that governs it. */
 int link_open(struct daemon *daemon, struct error *error);
-void link_run(void *daemon);
+void link_run(void *context);
 int link_close(struct daemon *daemon, struct error *error);
-void link_wake(void *daemon);
+void link_wake(void *context);
 
 /* keeper.c: the thread that keeps the table the right size and its slots true. */
 size_t keeper_slots_for(uint64_t keys);
-void keeper_run(void *daemon);
+void keeper_run(void *context);

@@ -334,6 +334,19 @@ struct batch *batch_open(const struct probe_options *options, struct error *erro
     return NULL;
 }
 
+void batch_rehearse(const struct probe_options *options)
+{
+    struct batch *batch = must(calloc(1, sizeof(*batch)));
+    struct error ignored; /* batch_open() will meet it again, and report it */
+
+    batch->options = options;
+    if (learn_commands(batch, &ignored) == 0)
+        ask(batch, "CLIENT LIST", &ignored);
+    conn_close(batch->conn);
+    commands_free(batch->commands);
+    free(batch);
+}
+
 void batch_close(struct batch *batch)
 {
     if (!batch)

@@ -174,6 +174,8 @@ struct probe *probe_attach(const struct probe_options *options, struct conn *con
     audit_begin(&probe->audit, &counts);
     probe->drops_logged = counts.dropped;
     *code = start(probe, conn, error);
+    if (*code == 0 && options->mode == PROBE_AUTO)
+        batch_rehearse(&probe->options);
     if (*code == 0)
         return probe;
     probe_detach(probe);
