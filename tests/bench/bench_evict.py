@@ -68,6 +68,7 @@ def agreement(cache, read_seconds):
     cache.limit(cache.server.memory())
     cache.fill(50000, first=100000)
     seconds = time.monotonic() - start
+    time.sleep(0.3)  # keyheat may still be making room
     gone = set(range(150000)) - {int(key[2:]) for key in cache.server.keys()}
     return {"agreed": 100 * sum(key < len(gone) for key in gone) / len(gone), "seconds": seconds,
             "share": cache.keyheat_percent()}

@@ -133,20 +133,29 @@ static bool keep_current(void *context, struct candidate *candidate)
            candidate->score <= evictor->search.admit;
 }
 
-/* Sets the gate for a round that has `wanted` keys still to delete. */
-static void set_gate(struct evictor *evictor, double wanted, uint64_t now_ms)
+static double usual_share(double effort)
+{
+    return CLAMP(5 / (effort * effort), 0.5 / effort, 0.4);
+}
+
+/*
+ * Sets the gate for a round that has `wanted` keys still to delete. Only the `excess` of a deep
+ * cut widens it: that takes a whole pass anyway, while a wide gate for part of one takes keys out
+ * of turn.
+ */
+static void set_gate(struct evictor *evictor, double wanted, double excess, uint64_t now_ms)
 {
     const struct scene *scene = evictor->scene;
     struct search *search = &evictor->search;
     double keys = population(evictor);
-    double usual = CLAMP(5 / (evictor->effort * evictor->effort), 0.5 / evictor->effort, 0.4);
+    double usual = usual_share(evictor->effort);
 
     if (search->relax > 1 && now_ms - search->relaxed_ms > 2000) {
         search->relax /= 2;
         search->relaxed_ms = now_ms;
     }
     search->sparse = keys < (double)scene->info->keys / 4;
-    search->gate_share = MAX(wanted / MAX(keys, 1) + 0.01, usual) * search->relax;
+    search->gate_share = MAX(excess / MAX(keys, 1) + 0.01, usual) * search->relax;
     if (search->sparse || keys < FEW_KEYS || scene->settings->policy->ranking == &ranking_ttl) {
         search->gate = search->admit = INFINITY;
         return;
@@ -160,14 +169,14 @@ static void set_gate(struct evictor *evictor, double wanted, uint64_t now_ms)
         search->measured_keys = evictor->reaper.keys;
     }
     /* Where the pool has room, it also takes the keys that will be due before SCAN returns. */
-    double ahead = MIN(3 * search->gate_share, POOL_CAPACITY / 2.0 / keys);
+    double ahead = MIN(3 * search->gate_share, POOL_CAPACITY * 0.7 / keys);
 
     search->gate = cutoff_at(&evictor->cutoff, search->gate_share);
     search->admit = cutoff_at(&evictor->cutoff, MAX(search->gate_share, ahead));
 }
 
 /* How many names to scan so that the next round, of `batch` keys, finds its victims. */
-static double names_to_scan(const struct evictor *evictor, double batch, bool bulk, uint64_t now_ms)
+static double names_to_scan(const struct evictor *evictor, double batch, uint64_t now_ms)
 {
     const struct search *search = &evictor->search;
     double all = (double)evictor->scene->info->keys;
@@ -189,10 +198,11 @@ static double names_to_scan(const struct evictor *evictor, double batch, bool bu
         return (reserve - search->credit) * MIN(16, all / MAX(keys, 1));
     }
     /* In bulk the gate alone decides, and a short queue keeps the victims' slots in the cache. */
-    double reserve = MAX(2 * batch, bulk ? 0 : MIN(keys * search->gate_share / 2, 4096));
+    double reserve = MAX(2 * batch, search->bulk ? 0 : MIN(keys * search->gate_share / 2, 4096));
     size_t ready = pool_count_up_to(&evictor->pool, search->gate, (size_t)reserve + 1);
 
-    return (reserve - (double)ready) / search->gate_share;
+    /* At the pace that the gate is made for, the pool gets every key that is due, in order. */
+    return MAX((reserve - (double)ready) / search->gate_share, search->bulk ? 0 : search->owed);
 }
 
 /* Without a gate, a victim must be the best of enough names; in a hurry, any candidate will do. */
@@ -232,10 +242,13 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
         return false;
 
     double wanted = ceil((double)plan->deficit / reaper_mean_bytes(&evictor->reaper));
+    double excess = (double)plan->excess / reaper_mean_bytes(&evictor->reaper);
+    /* Once begun, a cut keeps its wide gate to the end, so that one pass finishes it. */
+    search->bulk = excess > (search->bulk ? 0 : population(evictor) / 5);
     double batch = MIN(wanted, (double)plan->most_keys);
 
-    evictor->effort = plan->hurry ? MIN(samples, CLAMP(samples / 2, 2, 5)) : samples;
-    set_gate(evictor, wanted, now_ms);
+    evictor->effort = plan->hurry ? MIN(samples, CLAMP(1.5 * samples - 5, 2, 10)) : samples;
+    set_gate(evictor, wanted, search->bulk ? excess : 0, now_ms);
     sifter_begin(&evictor->sifter);
     if (wanted > 0 && now_ms - search->rescored_ms >= (ranking->learns ? 100 : 1000)) {
         pool_filter(&evictor->pool, keep_current, evictor);
@@ -260,8 +273,7 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
     }
     evictor->starved = !evictor->weighing && (double)evictor->reaper.count < batch / 2;
 
-    double names = MIN(names_to_scan(evictor, batch, wanted > population(evictor) / 8, now_ms),
-                       (double)plan->most_names);
+    double names = MIN(names_to_scan(evictor, batch, now_ms), (double)plan->most_names);
 
     /* A SCAN costs the server a round trip however short it is, so small needs wait. */
     evictor->scanning = evictor->starved ? names > 0 : names >= 128 && search->allowance > 0;
@@ -337,6 +349,9 @@ void evictor_read(struct evictor *evictor, struct conn *conn)
     search->credit =
         CLAMP(search->credit - taken * evictor->effort, 0,
               MAX(FEWEST_JUDGED, (double)evictor->pool.count) + (double)evictor->sifter.count);
+    search->owed =
+        CLAMP(search->owed + taken * 0.5 / usual_share(evictor->scene->settings->samples) - scanned,
+              0, POOL_CAPACITY);
     search->debt = MAX(0, search->debt + scanned - 4 * evictor->effort * taken);
     if (!evictor->starved)
         search->debt /= 2;

@@ -29,11 +29,12 @@ struct evictor {
     uint64_t generation, settings_version, widened_ms;
 
     struct search {
-        bool sparse;
+        bool sparse, bulk;
         double gate, admit; /* the highest scores that are deleted, and that are pooled */
         double gate_share;
         double relax;        /* widens the gate while too few keys pass it */
         double debt;         /* names scanned in vain */
+        double owed;         /* names that the victims so far have earned */
         double credit;       /* names looked at ahead of need */
         double allowance;    /* names that may be scanned before they are needed */
         double spared_share; /* of scanned keys, those that a rule protects */

@@ -14,7 +14,7 @@
 #define GENTLE_NAMES        640
 #define SERVER_BUFFER_BYTES 15000.0 /* what a client has anyway */
 #define MAX_KEYS            8192
-#define MAX_NAMES           24576
+#define MAX_NAMES           12288
 
 /* Net growth between two readings, had nothing been evicted. */
 static double growth(const struct reading *from, const struct reading *to)
@@ -111,6 +111,7 @@ struct plan pace_plan(struct pace *pace, const struct reading *reading)
     pace->evicting = used > target - (pace->evicting ? step / 2 : 0);
     plan.deficit = pace->evicting ? (uint64_t)(used - target + step) : 0;
     plan.deficit = await_lazy_frees(pace, reading, plan.deficit);
+    plan.excess = MIN(plan.deficit, LESS((uint64_t)used, reading->limit));
     plan.prepare = used > target - MAX(0.1 * space, 0.25 * pace->rate);
     /* Either the room is running out, or the writes are outrunning a limit that was lowered. */
     plan.hurry = used > target + room / 2 && writes > (reading->by_size ? GENTLE_KEYS / 4 : 0) &&
@@ -121,8 +122,7 @@ struct plan pace_plan(struct pace *pace, const struct reading *reading)
     double inflow = MAX(writes, growth(&pace->window, reading) / reading->key_bytes);
     plan.most_keys =
         (size_t)CLAMP(writes > 0 ? (plan.hurry ? 4 : 2) * inflow : 0, GENTLE_KEYS, MAX_KEYS);
-    plan.most_names = (size_t)CLAMP(plan.most_keys > GENTLE_KEYS ? 8.0 * (double)plan.most_keys : 0,
-                                    GENTLE_NAMES, MAX_NAMES);
+    plan.most_names = (size_t)CLAMP(writes > 0 ? 24 * inflow : 0, GENTLE_NAMES, MAX_NAMES);
     /* Our requests and their replies take the server's memory too. */
     double names_that_fit = MAX(SERVER_BUFFER_BYTES, room / 4) / (reading->name_bytes + 8) + 1;
     plan.most_names = (size_t)MIN((double)plan.most_names, names_that_fit);

@@ -34,6 +34,7 @@ struct reading {
 struct plan {
     uint64_t target;
     uint64_t deficit; /* bytes to free now */
+    uint64_t excess;  /* the part of them above the limit itself */
     bool prepare;     /* the limit is near: have candidates ready */
     bool hurry;       /* the limit is about to be hit: speed before choice */
     bool wide; /* requests would outgrow the server's usual buffer, and there is room for more */
