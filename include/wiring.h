@@ -65,7 +65,7 @@ struct name_record {
     __u32 length;
 };
 
-#define READS_RING_BYTES (2U << 20)
+#define READS_RING_BYTES (4U << 20)
 #define STREAMS_MAX      32768 /* descriptors that the batch probe follows */
 #define VALUE_ENDS       64
 

@@ -12,7 +12,7 @@
 #include "daemon/core.h"
 #include "server/keys.h"
 
-#define SPARE_SLOTS     (1U << 18)
+#define SPARE_SLOTS     (1U << 17)
 #define PAGES_AT_ONCE   128
 #define AGEING_EVERY_MS 600000
 #define SHRINK_AFTER_MS 3000
@@ -88,7 +88,7 @@ static void fit_table(struct keeper *keeper, uint64_t now_ms)
         return;
     /* A keyspace that is filling fast gets room for the next second, within reason. */
     uint64_t coming = MIN(LESS(keys, keeper->keys_before) * 1000 / (now_ms - keeper->sized_ms),
-                          keys + SPARE_SLOTS);
+                          keys + 2ULL * SPARE_SLOTS);
     bool crowded = slots < SPARE_SLOTS / 2 + (keys + coming / 3) * 17 / 10;
 
     keeper->keys_before = keys;
