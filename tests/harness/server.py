@@ -10,7 +10,8 @@ import redis
 from .process import Process, flags, free_port, wait_until
 
 MB = 1 << 20
-SERVERS = Path(os.environ.get("KEYHEAT_SERVERS", "/opt/srv"))
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "keyheat"
+SERVERS = Path(os.environ.get("KEYHEAT_SERVERS") or CACHE / "servers")
 # Logged only once the port is this process's own, so a test never talks to another's server.
 LISTENING = re.compile(r"[Rr]eady to accept|Loading RDB|Reading RDB|Sentinel ID")
 

@@ -12,7 +12,6 @@
 #include "daemon/core.h"
 #include "server/keys.h"
 
-#define SPARE_SLOTS     (1U << 17)
 #define PAGES_AT_ONCE   128
 #define AGEING_EVERY_MS 600000
 #define SHRINK_AFTER_MS 3000
@@ -33,10 +32,9 @@ struct keeper {
     struct pool unasked; /* keys whose LFU counter the server still has to give */
 };
 
-/* With 16 bytes a slot this stays under 32 bytes a key, and leaves room for as many ghosts. */
 size_t keeper_slots_for(uint64_t keys)
 {
-    return SPARE_SLOTS + keys * 19 / 10;
+    return HEAT_SPARE_SLOTS + (size_t)((double)keys * HEAT_SLOTS_PER_KEY);
 }
 
 static void pass_turn(void)
@@ -88,13 +86,13 @@ static void fit_table(struct keeper *keeper, uint64_t now_ms)
         return;
     /* A keyspace that is filling fast gets room for the next second, within reason. */
     uint64_t coming = MIN(LESS(keys, keeper->keys_before) * 1000 / (now_ms - keeper->sized_ms),
-                          keys + 2ULL * SPARE_SLOTS);
-    bool crowded = slots < SPARE_SLOTS / 2 + (keys + coming / 3) * 17 / 10;
+                          keys + HEAT_SPARE_SLOTS);
+    bool crowded = slots < HEAT_SPARE_SLOTS / 2 + (keys + coming / 3) * 17 / 10;
 
     keeper->keys_before = keys;
     keeper->sized_ms = now_ms;
     /* Shrinking can wait until a lowered limit has been reached. */
-    if (slots <= 2 * keys + SPARE_SLOTS * 3 / 2 || !daemon->probe ||
+    if (slots <= keeper_slots_for(keys) + HEAT_SPARE_SLOTS / 4 + keys / 20 || !daemon->probe ||
         daemon->core->governor.plan.deficit > daemon->settings.maxmemory / 16)
         keeper->roomy_since_ms = now_ms;
     if ((!crowded && now_ms - keeper->roomy_since_ms < SHRINK_AFTER_MS) ||

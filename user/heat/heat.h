@@ -7,6 +7,10 @@
 #include "base/error.h"
 #include "board.h"
 
+/* With 16 bytes a slot this stays under 32 bytes a key, and leaves room for as many ghosts. */
+#define HEAT_SPARE_SLOTS   (1U << 18)
+#define HEAT_SLOTS_PER_KEY 1.9
+
 /* Where the board and the two tables live: in BPF maps for the daemon. All start as zeros. */
 struct heat_store {
     struct board *board;

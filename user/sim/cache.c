@@ -5,18 +5,15 @@
 #include "base/clock.h"
 #include "touch.h"
 
-/* The daemon's table, which leaves room for ghosts beside the keys. */
-#define TABLE_BASE_SLOTS    262144
-#define TABLE_SLOTS_PER_KEY 1.9
-#define TABLE_MIN_SLOTS     4096
-#define TABLE_STRIPES       16
+#define TABLE_MIN_SLOTS 4096
+#define TABLE_STRIPES   16
 
 #define MAX_OFFERS 24576
 
 static size_t slots_for(const struct cache *cache)
 {
     double keys = (double)(cache->evictable.count + cache->kept.count);
-    double slots = TABLE_BASE_SLOTS * cache->trace->share + TABLE_SLOTS_PER_KEY * keys;
+    double slots = HEAT_SPARE_SLOTS * cache->trace->share + HEAT_SLOTS_PER_KEY * keys;
 
     return MAX((size_t)slots, TABLE_MIN_SLOTS);
 }
