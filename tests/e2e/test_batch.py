@@ -176,7 +176,7 @@ def test_a_full_ring_is_noticed_and_no_value_is_taken_for_commands(lab, server):
     cut = request.index(encode("GET", "bait"), 4 * MB)
     connection = server.raw()
     with keyheat.frozen():
-        server.read("k:", 100000)
+        server.read("k:", 250000)
         connection.sendall(request[:cut])
         wait_until(lambda: max(int(c["qbuf"]) for c in server.client.client_list()) > cut - 100,
                    "the server to read it")
