@@ -42,6 +42,11 @@ void turn_resume(bool had_turn)
         turn_take();
 }
 
+void turn_pass(void)
+{
+    turn_resume(turn_pause());
+}
+
 int turn_poll(struct pollfd *fds, nfds_t count, long timeout_us)
 {
     struct timespec timeout = {timeout_us / 1000000, timeout_us % 1000000 * 1000};

@@ -18,6 +18,9 @@ void turn_give(void);
 bool turn_pause(void);
 void turn_resume(bool had_turn);
 
+/* Lets every thread that is waiting for the turn go first. */
+void turn_pass(void);
+
 /* poll() without the turn. With no descriptors it is a sleep. */
 int turn_poll(struct pollfd *fds, nfds_t count, long timeout_us);
 

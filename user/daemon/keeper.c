@@ -37,11 +37,6 @@ size_t keeper_slots_for(uint64_t keys)
     return HEAT_SPARE_SLOTS + (size_t)((double)keys * HEAT_SLOTS_PER_KEY);
 }
 
-static void pass_turn(void)
-{
-    turn_resume(turn_pause());
-}
-
 static void sweep(struct daemon *daemon,
                   void (*tend)(struct slot *, const struct board *, uint64_t))
 {
@@ -53,7 +48,7 @@ static void sweep(struct daemon *daemon,
             if (slot->state != SLOT_EMPTY)
                 tend(slot, heat_board(daemon->heat), now_ms);
         if (page % PAGES_AT_ONCE == 0)
-            pass_turn();
+            turn_pass();
     }
 }
 
@@ -103,7 +98,7 @@ static void fit_table(struct keeper *keeper, uint64_t now_ms)
         keeper->retry_ms = now_ms + 60000;
     }
     while (heat_migrate(daemon->heat, PAGES_AT_ONCE, clock_ms()))
-        pass_turn();
+        turn_pass();
     keeper->roomy_since_ms = clock_ms();
 }
 

@@ -306,7 +306,7 @@ static void end_pass(struct evictor *evictor, uint64_t now_ms)
     bool barren = !evictor->pool.count && !evictor->sifter.count &&
                   evictor->reaper.keys == search->pass_began_keys;
 
-    /* Open questions may yet give candidates; if they do, the pool is no longer empty. */
+    /* Under a cut-off, an empty pool only means that no key passed it. */
     search->exhausted = barren && isinf(search->admit);
     /* Candidates that the server will not delete, as when its cluster is down, are none. */
     if (search->fruitless_since_ms && ++search->fruitless_passes > 2 &&

@@ -406,24 +406,6 @@ void reaper_finish(struct reaper *reaper, struct conn *conn)
     reaper->count = 0;
 }
 
-uint64_t reaper_run(struct reaper *reaper, struct conn *conn, struct pool *pool,
-                    const struct order *order)
-{
-    struct server_info role = {.replica = true};
-    uint64_t before = reaper->bytes;
-
-    reaper_choose(reaper, conn, pool, order);
-    if (reaper->count) {
-        info_queue(conn, "replication");
-        if (!info_read(conn, &role) || role.replica)
-            reaper->order.bytes = 0;
-    }
-    reaper_queue(reaper, conn, pool);
-    reaper_read(reaper, conn);
-    reaper_finish(reaper, conn);
-    return reaper->bytes - before;
-}
-
 void reaper_reset(struct reaper *reaper)
 {
     hashset_clear(&reaper->pretended);

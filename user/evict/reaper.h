@@ -51,9 +51,6 @@ void reaper_queue(struct reaper *reaper, struct conn *conn, struct pool *pool);
 void reaper_read(struct reaper *reaper, struct conn *conn);
 void reaper_finish(struct reaper *reaper, struct conn *conn);
 
-/* All the steps, after asking whether the server is still a primary. Returns the bytes taken. */
-uint64_t reaper_run(struct reaper *reaper, struct conn *conn, struct pool *pool,
-                    const struct order *order);
 /* What a victim is expected to free. */
 double reaper_mean_bytes(const struct reaper *reaper);
 /* Whether victims have lately been so alike that measuring each would tell nothing. */

@@ -369,7 +369,7 @@ struct capture_counts capture_collect(struct capture *capture, struct conn *conn
         if (!event->dropped && (deletes || event->op != EVENT_DELETE))
             sink(context, &record, tally_value(event->reads));
         if (i % EVENTS_PER_TURN == EVENTS_PER_TURN - 1)
-            turn_resume(turn_pause());
+            turn_pass();
     }
     free_batch(&batch);
     return counts;

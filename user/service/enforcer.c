@@ -183,7 +183,7 @@ static void draw_candidates(struct round *round, struct book *book, size_t draws
     for (size_t drawn = DRAWS_AHEAD; drawn <= draws && roster->count; drawn += DRAWS_AHEAD) {
         offer_random(enforcer, book);
         if (drawn % DRAWS_PER_TURN == 0) {
-            turn_resume(turn_pause());
+            turn_pass();
             sifter_begin(&enforcer->sifter);
         }
     }

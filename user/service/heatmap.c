@@ -212,7 +212,7 @@ static sds read_page(struct daemon *daemon, struct conn *conn, struct walk *walk
         ask(daemon, conn, walk->dbs[walk->db_index].db, next);
         page = collect(daemon, conn, &batches[last], page);
         last = !last;
-        turn_resume(turn_pause());
+        turn_pass();
     }
     page = collect(daemon, conn, &batches[last], page);
     sdsfree(batches[0].rows);
