@@ -3,8 +3,8 @@
 #include <jansson.h>
 
 #include "base/text.h"
-#include "report/heat_row.h"
-#include "report/prefix.h"
+#include "heatmap/heat_row.h"
+#include "traffic/prefix.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

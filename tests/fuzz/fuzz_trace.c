@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "sim/formats.h"
 #include "sim/replay.h"
+#include "trace/formats.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -13,8 +13,8 @@
 #include "base/clock.h"
 #include "report/exposition.h"
 #include "report/logfile.h"
-#include "report/removals.h"
 #include "report/victim.h"
+#include "traffic/removals.h"
 
 static struct removals removals;
 

@@ -11,9 +11,9 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "report/hotkeys.h"
-#include "report/rate.h"
 #include "touch.h"
+#include "traffic/hotkeys.h"
+#include "traffic/rate.h"
 
 #define KEYS    200000
 #define TICK_MS 100

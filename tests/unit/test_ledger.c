@@ -9,7 +9,7 @@
 
 #include "base/util.h"
 #include "hash.h"
-#include "rules/ledger.h"
+#include "quota/ledger.h"
 
 static struct key_id key(uint64_t seed, uint64_t number)
 {

@@ -8,12 +8,12 @@
 #include <cmocka.h>
 #undef fail /* base/error.h has its own */
 
-#include "report/activity.h"
-#include "report/fields.h"
-#include "report/overview.h"
-#include "report/page.h"
-#include "report/recent.h"
-#include "report/squarify.h"
+#include "base/fields.h"
+#include "heatmap/activity.h"
+#include "heatmap/overview.h"
+#include "heatmap/page.h"
+#include "heatmap/recent.h"
+#include "heatmap/squarify.h"
 
 typedef sds name_maker(sds out, unsigned index);
 

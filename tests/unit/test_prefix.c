@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "base/util.h"
-#include "report/prefix.h"
+#include "traffic/prefix.h"
 
 static void ids_are_folded_and_words_are_kept(void **state)
 {

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 #include "hash.h"
-#include "rules/tenant.h"
+#include "quota/tenant.h"
 
 /* Last, since it has a macro named fail. */
 #include <cmocka.h>

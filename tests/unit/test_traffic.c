@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "base/clock.h"
-#include "report/leaders.h"
-#include "report/traffic.h"
+#include "traffic/leaders.h"
+#include "traffic/traffic.h"
 
 #define HOUR_MS 3600000ULL
 

@@ -2,7 +2,7 @@
 
 #include "cli/cli.h"
 #include "sim/advice.h"
-#include "sim/formats.h"
+#include "trace/formats.h"
 
 #define FEWEST_READS 500
 #define TEXT_WIDTH   78

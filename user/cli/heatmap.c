@@ -7,10 +7,10 @@
 #include "base/outfile.h"
 #include "base/text.h"
 #include "cli/keyspace.h"
-#include "report/listing.h"
-#include "report/overview.h"
-#include "report/page.h"
-#include "report/picture.h"
+#include "heatmap/listing.h"
+#include "heatmap/overview.h"
+#include "heatmap/page.h"
+#include "heatmap/picture.h"
 
 struct job {
     const struct cli_args *args;

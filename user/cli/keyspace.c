@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/text.h"
-#include "report/fields.h"
-#include "report/recent.h"
+#include "heatmap/recent.h"
 #include "server/keys.h"
 
 #define PROGRESS_MS 100

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "report/heat_row.h"
+#include "heatmap/heat_row.h"
 
 struct keyspace {
     struct conn *conns[CLI_MAX_DAEMONS];

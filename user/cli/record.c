@@ -7,8 +7,8 @@
 #include "base/outfile.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "sim/formats.h"
-#include "sim/recording.h"
+#include "trace/formats.h"
+#include "trace/recording.h"
 
 #define PAUSE_MS    20
 #define BUSY_BYTES  (16 << 10) /* after a reply this long there is no pause */

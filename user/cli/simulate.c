@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "sim/curves.h"
-#include "sim/formats.h"
+#include "trace/formats.h"
 
 struct job {
     const struct cli_args *args;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "report/row.h"
+#include "traffic/row.h"
 
 struct top_view {
     struct conn *conns[CLI_MAX_DAEMONS];

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "daemon/daemon.h"
-#include "evict/governor.h"
+#include "govern/governor.h"
 
 struct running_service {
     const struct service *service;

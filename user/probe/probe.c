@@ -6,8 +6,8 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/sleeper.h"
 #include "probe/calibrate.h"
-#include "probe/sleeper.h"
 #include "probe/steer.h"
 
 /* The timer of the rings: while the daemon waits for changes, while records come, and at rest. */

@@ -10,9 +10,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/sleeper.h"
 #include "base/turn.h"
 #include "probe/choice.h"
-#include "probe/sleeper.h"
 
 #define STEP_MS         100
 #define METER_MS        200

@@ -14,7 +14,7 @@
 #include "base/turn.h"
 #include "daemon/control.h"
 #include "service/capture.h"
-#include "sim/window.h"
+#include "trace/window.h"
 
 #define BATCH_EVENTS  4096
 #define WAKE_EVENTS   512

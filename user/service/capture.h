@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/daemon.h"
-#include "sim/recording.h"
+#include "trace/recording.h"
 
 struct capture_options {
     size_t most_events; /* in a batch */

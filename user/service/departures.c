@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "base/turn.h"
 #include "report/logfile.h"
-#include "report/removals.h"
 #include "report/victim.h"
+#include "traffic/removals.h"
 
 #define QUOTAS_KEPT 255
 

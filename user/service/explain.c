@@ -8,12 +8,12 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "daemon/control.h"
-#include "report/heat_row.h"
-#include "report/removals.h"
+#include "heatmap/heat_row.h"
 #include "report/victim.h"
 #include "server/keys.h"
 #include "service/departures.h"
 #include "service/traffic.h"
+#include "traffic/removals.h"
 
 #define RANK_SAMPLES 2000
 #define RANK_TRIES   16384

@@ -13,8 +13,8 @@
 #include "base/number.h"
 #include "base/turn.h"
 #include "daemon/control.h"
-#include "report/heat_row.h"
-#include "report/recent.h"
+#include "heatmap/heat_row.h"
+#include "heatmap/recent.h"
 #include "server/keys.h"
 
 #define BATCH_KEYS 100

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "daemon/daemon.h"
-#include "evict/learner.h"
+#include "heat/learner.h"
 
 #define SLICE_US 500
 

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "service/enforcer.h"
+#include "quota/enforcer.h"
 #include "service/worker.h"
 
 /* Changes that are not urgent wait this long, so that a hot key is measured once for many. */

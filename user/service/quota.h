@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/daemon.h"
-#include "rules/tenant.h"
+#include "quota/tenant.h"
 
 /* Null if the rule sets no limit, or has only just come into force. */
 const struct tenant *quota_tenant(const struct daemon *daemon, const struct rule *rule);

@@ -4,10 +4,10 @@
 
 #include "base/clock.h"
 #include "base/turn.h"
-#include "report/leaders.h"
-#include "report/prefix.h"
-#include "report/traffic.h"
 #include "server/keys.h"
+#include "traffic/leaders.h"
+#include "traffic/prefix.h"
+#include "traffic/traffic.h"
 
 #define BATCH_KEYS   200 /* other clients wait for at most this many questions */
 #define CALL_MS      500 /* for one survey_advance(), however slow the server is */

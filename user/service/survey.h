@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/daemon.h"
-#include "report/row.h"
+#include "traffic/row.h"
 
 /* Walks on by about `keys` keys, unless a whole pass was made lately. Waits. */
 void survey_advance(struct daemon *daemon, struct conn *conn, size_t keys);

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "daemon/daemon.h"
-#include "report/hotkeys.h"
-#include "report/leaders.h"
-#include "report/traffic.h"
+#include "traffic/hotkeys.h"
+#include "traffic/leaders.h"
+#include "traffic/traffic.h"
 
 struct observed {
     struct hotkeys *hot;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sim/curves.h"
-#include "sim/window.h"
+#include "trace/window.h"
 
 /* The sizes tried, from a quarter to four times today's memory. */
 enum {

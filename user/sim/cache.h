@@ -3,8 +3,8 @@
 
 #include <assert.h>
 
-#include "evict/learner.h"
 #include "evict/pool.h"
+#include "heat/learner.h"
 #include "sim/replay.h"
 
 struct resident {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/policy.h"
-#include "sim/trace.h"
+#include "trace/trace.h"
 
 /* What keyheat's table takes for each key, which the heat policies are charged. */
 #define REPLAY_HEAT_BYTES 32

@@ -1,0 +1,167 @@
+#include "heatmap/findings.h"
+
+#include "base/fields.h"
+#include "base/glob.h"
+#include "base/text.h"
+#include "heatmap/totals.h"
+#include "traffic/prefix.h"
+
+#define ITEMS 3
+
+/* Where overview.c puts things in a key's row. */
+enum {
+    ROW_TRAITS = 1,
+    ROW_KEY = 3,
+    ROW_BYTES = 4
+};
+
+static const struct {
+    const char *title, *advice;
+} wording[TRAIT_COUNT] = {
+    [TRAIT_UNREAD] = {"Never read",
+                      "No read since attaching. If that was long enough, shorten their TTLs."},
+    [TRAIT_WRITE_ONLY] = {"Written, never read", "Part of the memory never read. Stop writing "
+                                                 "them, or fill them on a miss."},
+    [TRAIT_ONE_MISS] = {"Filled, never hit", "Set after one miss and not asked for again. "
+                                             "LFU or heat evicts these sooner than LRU."},
+    [TRAIT_BIG_COLD] = {"Big and cold", "Delete them, or give them a TTL."},
+};
+
+static struct amount trait_amount(const json_t *node, enum trait trait)
+{
+    const json_t *pair = json_array_get(json_object_get(node, "traits"), trait);
+
+    return (struct amount){item_number(pair, 0), item_number(pair, 1)};
+}
+
+/* Keeps the heaviest few, in order. Takes the reference. */
+static void rank_item(json_t *items, json_t *item)
+{
+    size_t at = 0;
+
+    while (at < json_array_size(items) &&
+           field_number(json_array_get(items, at), "weight") >= field_number(item, "weight"))
+        at++;
+    json_array_insert_new(items, at, item);
+    json_array_remove(items, ITEMS);
+}
+
+static json_t *sized_item(json_t *label, uint64_t bytes)
+{
+    return json_pack("{so ss sI}", "label", label, "value", text_size(bytes).text, "weight",
+                     (json_int_t)bytes);
+}
+
+static void rank_prefixes(json_t *items, const json_t *node, const char *database, enum trait trait)
+{
+    const json_t *children = json_object_get(node, "children");
+    uint64_t bytes = trait_amount(node, trait).bytes;
+
+    if (json_object_get(node, "database"))
+        database = field_text(node, "label");
+    for (size_t i = 0; i < json_array_size(children); i++)
+        rank_prefixes(items, json_array_get(children, i), database, trait);
+    if (bytes && !json_array_size(children)) {
+        const char *label = field_text(node, "label");
+        json_t *item = sized_item(
+            database ? json_sprintf("%s (%s)", label, database) : json_string(label), bytes);
+
+        json_object_set(item, "node", json_object_get(node, "id"));
+        rank_item(items, item);
+    }
+}
+
+static void rank_keys(json_t *items, const json_t *key_rows, enum trait trait)
+{
+    for (size_t i = 0; i < json_array_size(key_rows); i++) {
+        const json_t *row = json_array_get(key_rows, i);
+
+        if ((unsigned)item_number(row, ROW_TRAITS) >> trait & 1)
+            rank_item(items, sized_item(json_incref(json_array_get(row, ROW_KEY)),
+                                        item_number(row, ROW_BYTES)));
+    }
+}
+
+static json_t *trait_finding(const json_t *model, enum trait trait, uint64_t cold_ms)
+{
+    const json_t *tree = json_object_get(model, "tree");
+    struct amount amount = trait_amount(tree, trait);
+    double percent = 100.0 * (double)amount.bytes / MAX(field_number(tree, "bytes"), 1);
+    sds advice = must(sdsempty());
+    json_t *items = json_array();
+
+    if (trait == TRAIT_BIG_COLD) {
+        advice = sdscatprintf(advice, "%d KiB or more, and idle for %s or more. ",
+                              BIG_KEY_BYTES / 1024, text_duration(cold_ms).text);
+        rank_keys(items, json_object_get(model, "key_rows"), trait);
+    } else {
+        rank_prefixes(items, tree, NULL, trait);
+    }
+    return json_pack("{ss ss so so sb si so}", "title", wording[trait].title, "figure",
+                     text_size(amount.bytes).text, "detail",
+                     json_sprintf("%.*f%% of bytes, %s key%s", percent < 10, percent,
+                                  text_count(amount.keys).text, amount.keys == 1 ? "" : "s"),
+                     "advice", json_of_sds(sdscat(advice, wording[trait].advice)), "found",
+                     amount.keys > 0, "trait", trait, "items", items);
+}
+
+/* Null if the key is outside what was asked for. */
+static json_t *missed_item(const json_t *entry, const struct overview_source *source)
+{
+    sds raw = text_append_unescaped(must(sdsempty()), bytes_of(field_text(entry, "key")));
+    struct bytes name = {raw, sdslen(raw)};
+    double rate = field_number(entry, "misses_per_s");
+    char pattern[PREFIX_MAX];
+    json_t *item = NULL;
+
+    /* A key that is mostly found is not missing, though it may just have been filled. */
+    if (rate >= field_number(entry, "reads_per_s") / 2 &&
+        (source->db < 0 || source->db == field_number(entry, "db")) &&
+        (!source->match || glob_match(bytes_of(source->match), name, false))) {
+        sds label = redact_key(source->redactor, sdsempty(), prefix_fold_ids(name, pattern), name);
+
+        item = json_pack("{so so sf}", "label", json_of_sds(label), "value",
+                         json_sprintf("%s/s", text_count(rate).text), "weight", rate);
+    }
+    sdsfree(raw);
+    return item;
+}
+
+static json_t *missing_finding(const struct overview_source *source)
+{
+    json_t *items = json_array();
+    size_t count = 0;
+    double rate = 0;
+
+    for (size_t i = 0; i < json_array_size(source->missed); i++) {
+        const json_t *top = json_array_get(source->missed, i);
+        double most = field_number(json_array_get(top, 0), "misses_per_s");
+
+        for (size_t j = 0; j < json_array_size(top); j++) {
+            const json_t *entry = json_array_get(top, j);
+            bool hot = field_number(entry, "misses_per_s") >= MAX(most / 100, 1);
+            json_t *item = hot ? missed_item(entry, source) : NULL;
+
+            if (item) {
+                count++;
+                rate += field_number(item, "weight");
+                rank_item(items, item);
+            }
+        }
+    }
+    return json_pack("{ss so so ss sb si so}", "title", "Hot and missing", "figure",
+                     json_sprintf("%s misses/s", text_count(rate).text), "detail",
+                     json_sprintf("on the top %zu key%s (estimated)", count, count == 1 ? "" : "s"),
+                     "advice", "Asked for often, and not there. Cache the empty answer too.",
+                     "found", count > 0, "trait", -1, "items", items);
+}
+
+json_t *findings_json(const json_t *model, const struct overview_source *source, uint64_t cold_ms)
+{
+    json_t *findings = json_array();
+
+    for (int trait = 0; trait < TRAIT_COUNT; trait++)
+        json_array_append_new(findings, trait_finding(model, trait, cold_ms));
+    json_array_append_new(findings, missing_finding(source));
+    return findings;
+}

@@ -1,0 +1,10 @@
+/* What an overview shows that someone could act on, in words. */
+#pragma once
+
+#include "heatmap/overview.h"
+
+/*
+ * From the tree and key rows of `model`: [{title, figure, detail, advice, found, trait, items}].
+ * An item is {label, value} and, if it is a prefix, its `node`. `trait` is -1 for missing keys.
+ */
+json_t *findings_json(const json_t *model, const struct overview_source *source, uint64_t cold_ms);

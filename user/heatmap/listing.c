@@ -1,0 +1,112 @@
+#include "heatmap/listing.h"
+
+#include <csv.h>
+#include <jansson.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "traffic/prefix.h"
+
+struct listing {
+    enum listing_format format;
+    struct redactor *redactor;
+    sds key; /* the row's name as text */
+    /* One object serves every row, since building it costs more than printing it. */
+    json_t *object, *numbers[CELL_COUNT];
+};
+
+struct listing *listing_open(enum listing_format format, struct redactor *redactor)
+{
+    struct listing *listing = must(calloc(1, sizeof(*listing)));
+
+    listing->format = format;
+    listing->redactor = redactor;
+    listing->key = must(sdsempty());
+    listing->object = must(json_pack("{si ss}", "db", 0, "key", ""));
+    for (int i = 0; i < CELL_COUNT; i++)
+        listing->numbers[i] = must(json_integer(0));
+    return listing;
+}
+
+void listing_close(struct listing *listing)
+{
+    if (!listing)
+        return;
+    for (int i = 0; i < CELL_COUNT; i++)
+        json_decref(listing->numbers[i]);
+    json_decref(listing->object);
+    sdsfree(listing->key);
+    free(listing);
+}
+
+sds listing_append_header(const struct listing *listing, sds out)
+{
+    if (listing->format != LISTING_CSV)
+        return out;
+    out = must(sdscat(out, "db,key"));
+    for (int i = 0; i < CELL_COUNT; i++)
+        out = must(sdscatfmt(out, ",%s", heat_cell_names[i]));
+    return must(sdscat(out, "\n"));
+}
+
+static void set_key(struct listing *listing, struct bytes name)
+{
+    char pattern[PREFIX_MAX];
+
+    sdsclear(listing->key);
+    if (listing->redactor)
+        listing->key =
+            redact_key(listing->redactor, listing->key, prefix_fold(name, pattern), name);
+    else if (listing->format == LISTING_CSV)
+        listing->key = text_append_csv_key(listing->key, name);
+    else
+        listing->key = text_append_key(listing->key, name);
+}
+
+/* Quoted wherever some reader would split or trim it, and bare otherwise, for cut and awk. */
+static sds append_csv_cell(sds out, sds text)
+{
+    size_t len = sdslen(text);
+    size_t room = 2 * len + 2;
+
+    if (len && !strpbrk(text, ",\"; "))
+        return must(sdscatsds(out, text));
+    out = must(sdsMakeRoomFor(out, room));
+    sdsIncrLen(out, csv_write(out + sdslen(out), room, text, len));
+    return out;
+}
+
+static sds append_csv(const struct listing *listing, sds out, const struct heat_row *row)
+{
+    out = append_csv_cell(must(sdscatfmt(out, "%i,", row->db)), listing->key);
+    for (int i = 0; i < CELL_COUNT; i++)
+        out = must(row->cells[i] == CELL_UNKNOWN ? sdscatlen(out, ",", 1)
+                                                 : sdscatfmt(out, ",%I", (long long)row->cells[i]));
+    return out;
+}
+
+static sds append_json(struct listing *listing, sds out, const struct heat_row *row)
+{
+    size_t room = 2 * sdslen(listing->key) + 512;
+
+    json_integer_set(json_object_get(listing->object, "db"), row->db);
+    json_string_setn_nocheck(json_object_get(listing->object, "key"), listing->key,
+                             sdslen(listing->key));
+    for (int i = 0; i < CELL_COUNT; i++) {
+        json_integer_set(listing->numbers[i], row->cells[i]);
+        json_object_set_nocheck(listing->object, heat_cell_names[i],
+                                row->cells[i] == CELL_UNKNOWN ? json_null() : listing->numbers[i]);
+    }
+    out = must(sdsMakeRoomFor(out, room));
+    sdsIncrLen(out, json_dumpb(listing->object, out + sdslen(out), room, JSON_COMPACT));
+    return out;
+}
+
+sds listing_append_row(struct listing *listing, sds out, const struct heat_row *row)
+{
+    set_key(listing, row->name);
+    out = listing->format == LISTING_CSV ? append_csv(listing, out, row)
+                                         : append_json(listing, out, row);
+    return must(sdscatlen(out, "\n", 1));
+}

@@ -1,0 +1,93 @@
+/*
+ * Keeps every tenant's ledger and roster current: a scan finds the keys that are there, and from
+ * then on the probes name each key that changes, which is measured. Tenants stay where they are
+ * but for books_adopt().
+ */
+#pragma once
+
+#include "daemon/daemon.h"
+#include "evict/reaper.h"
+#include "evict/sampler.h"
+#include "quota/tenant.h"
+
+/* A tenant, and the state of evicting from it. */
+struct book {
+    struct tenant tenant;
+    size_t unmeasured; /* keys that were written and wait to be measured */
+    size_t written;    /* how many there were in the last round... */
+    double grown;      /* ...and the bytes that they added */
+
+    struct pool pool;
+    double gate; /* no candidate that scores above it is worth pooling */
+    struct reaper reaper;
+    struct order order; /* of this round; for no keys if there is none */
+    unsigned fruitless; /* tries in a row that found no victim */
+    uint64_t retry_ms;
+    uint64_t relieved_ms; /* when it last lost a key, or had none to lose */
+    bool announced;
+};
+
+/* Starts as zeros, but for `daemon`. */
+struct books {
+    struct daemon *daemon;
+    struct rules *rules;
+    struct book *all;
+    size_t count;
+    struct book **by_rule;
+    uint64_t random;
+
+    struct keyset changed; /* keys to measure */
+    struct keyset asked;   /* keys being measured */
+    uint64_t asked_ms;
+
+    /* One tenant's sample at a time is checked against the server. */
+    struct {
+        struct book *book; /* null: none */
+        struct keyset left;
+        uint64_t began_ms, unseen;
+    } check;
+
+    /* The counters of what the probes cannot name, as last read. */
+    uint64_t dropped, upheavals, unnamed, watching_since_ms;
+    uint64_t named_evictions;
+
+    struct sampler scan;
+    bool scanning;   /* in this round */
+    bool recounting; /* the scan under way measures what it finds */
+    bool concluding; /* a recount has only its last names left to measure */
+    enum recount {
+        RECOUNT_SOME_TIME,
+        RECOUNT_SOON,
+        RECOUNT_NOW
+    } wanted;
+    uint64_t recount_us, recounted_us; /* the work that the last one took, and when it ended */
+};
+
+/* Takes over the rules in force, keeping what is known of the tenants that stay. */
+void books_adopt(struct books *books);
+void books_free(struct books *books);
+/* Null if the key is under no limit. */
+struct book *books_find(const struct books *books, int db, struct bytes name);
+uint64_t books_random(struct books *books);
+
+/* Returns whether the change is urgent: a tenant may have passed its quota. */
+bool books_touched(struct books *books, const struct touch_event *event);
+void books_evicted(struct books *books, const struct eviction *eviction);
+/* Has a key measured although it was not written. */
+void books_query(struct books *books, struct key_id key);
+/* Anything may have happened unseen. */
+void books_distrust(struct books *books);
+/* Takes note of what the probes lost, and shares out the memory. */
+void books_review(struct books *books);
+
+/* Starts a check of the tenant's sample, unless one is under way. */
+void books_begin_check(struct books *books, struct book *book);
+/* Starts a recount if one is due. May wait. */
+void books_recount_if_due(struct books *books);
+
+/*
+ * Asks for the sizes of the keys that changed, for part of a check, and for about `scan` names,
+ * which go to the rosters, and to the ledgers during a recount. One books_read() follows.
+ */
+void books_queue(struct books *books, struct conn *conn, size_t scan);
+void books_read(struct books *books, struct conn *conn);

@@ -1,0 +1,90 @@
+#include "trace/formats.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "trace/recording.h"
+
+#define SNIFFED_BYTES (64U << 10)
+
+/* With a fraction or an exponent. */
+static bool parse_real(struct bytes text, double *number)
+{
+    char copy[64] = "", *end;
+
+    if (text.len >= sizeof(copy))
+        return false;
+    memcpy(copy, text.data, text.len);
+    *number = strtod(copy, &end);
+    return end == copy + text.len && strspn(copy, "0123456789.eE+-") == text.len && *number >= 0;
+}
+
+bool trace_parse_decimal(struct bytes text, double scale, uint64_t *value)
+{
+    uint64_t whole = 0;
+    size_t digits = 0;
+
+    for (; digits < MIN(text.len, 18) && (unsigned)(text.data[digits] - '0') < 10; digits++)
+        whole = whole * 10 + (text.data[digits] - '0');
+    double number = (double)(int64_t)whole;
+
+    if (!text.len || (digits < text.len && !parse_real(text, &number)) || number * scale >= 0x1p62)
+        return false;
+    *value = scale == 1 && digits == text.len ? whole : (uint64_t)llround(number * scale);
+    return true;
+}
+
+bool trace_add_line(struct trace *trace, struct input *input, const struct trace_event *event)
+{
+    struct error error;
+
+    return trace_add(trace, event, &error) == 0 || input_refuse(input, "%s", error.text);
+}
+
+static bool starts_with(struct bytes text, const char *start)
+{
+    return text.len >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
+}
+
+static void load_text(struct trace *trace, struct input *input)
+{
+    if (starts_with(input_peek(input, 3), "\xef\xbb\xbf"))
+        input_skip(input, 3);
+    struct bytes start = input_peek(input, SNIFFED_BYTES);
+
+    start.len = MIN(start.len, SNIFFED_BYTES);
+    if (!memchr(start.data, '\n', start.len) && memchr(start.data, '\r', start.len))
+        input->line_end = '\r';
+    if (starts_with(start, "\xff\xfe") || starts_with(start, "\xfe\xff"))
+        input->code =
+            fail(input->error, EINVAL, "this is UTF-16; convert it with iconv -f UTF-16 -t UTF-8");
+    else if (memchr(start.data, 0, start.len))
+        input->code = fail(
+            input->error, EINVAL,
+            "not a trace; give a recording, redis-cli monitor output or CSV, plain or gzipped");
+    else if (monitor_recognise(start))
+        monitor_load(trace, input);
+    else
+        csv_load(trace, input, start);
+}
+
+int trace_load(struct trace *trace, int fd, struct error *error)
+{
+    struct input input;
+
+    input_open(&input, fd, error);
+    if (starts_with(input_peek(&input, SNIFFED_BYTES), RECORDING_MAGIC))
+        recording_load(trace, &input);
+    else if (!input.code)
+        load_text(trace, &input);
+    input_close(&input);
+    if (input.code)
+        return input.code;
+    if (!trace->reads)
+        return fail(error, EINVAL, "there are no reads in it, so nothing can miss");
+    if (!trace->queued)
+        return fail(error, EINVAL, "no key is in the sample; lower --sample");
+    trace_finish(trace);
+    return 0;
+}

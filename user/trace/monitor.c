@@ -1,0 +1,167 @@
+/* The output of `redis-cli monitor`: 1700000000.123456 [0 127.0.0.1:50000] "SET" "k" "v" */
+#include <hiredis/sds.h>
+#include <stdlib.h>
+
+#include "base/number.h"
+#include "trace/commands.h"
+#include "trace/formats.h"
+
+#define RECOGNISED_WITHIN 4 /* lines: "OK" comes first, perhaps after a warning */
+
+struct call {
+    uint64_t time_ms, db;
+    sds *words;
+    int count;
+};
+
+static struct bytes word(const struct call *call, int index)
+{
+    return index < call->count ? (struct bytes){call->words[index], sdslen(call->words[index])}
+                               : bytes_of("");
+}
+
+/* Takes the time, the database and the client off the front of `line`. */
+static bool parse_start(struct bytes *line, struct call *call)
+{
+    const char *start = line->data + (line->len && line->data[0] == '+');
+    const char *end = line->data + line->len;
+    const char *open = memmem(start, end - start, " [", 2);
+    const char *space = open ? memchr(open + 2, ' ', end - open - 2) : NULL;
+    const char *close = space ? memmem(space, end - space, "] \"", 3) : NULL;
+
+    if (!close || !trace_parse_decimal((struct bytes){start, open - start}, 1000, &call->time_ms) ||
+        !trace_parse_decimal((struct bytes){open + 2, space - open - 2}, 1, &call->db))
+        return false;
+    *line = (struct bytes){close + 2, end - close - 2};
+    return true;
+}
+
+bool monitor_recognise(struct bytes start)
+{
+    for (int i = 0; i < RECOGNISED_WITHIN && start.len; i++) {
+        const char *end = memchr(start.data, '\n', start.len);
+        struct bytes line = {start.data, end ? (size_t)(end - start.data) + 1 : start.len};
+        struct call call;
+
+        start = (struct bytes){start.data + line.len, start.len - line.len};
+        if (parse_start(&line, &call) || bytes_is(line, "OK\n") || bytes_is(line, "OK\r\n"))
+            return true;
+    }
+    return false;
+}
+
+/* A TTL that is already over counts as one millisecond. 0 if the word is no number. */
+static uint64_t ttl_at(const struct call *call, int index, int unit)
+{
+    long long number;
+
+    if (!number_parse_integer(word(call, index), &number))
+        return 0;
+    double ms = (double)number * abs(unit) - (unit < 0 ? (double)call->time_ms : 0);
+    return (uint64_t)CLAMP(ms, 1, TRACE_NO_TTL - 1);
+}
+
+/* What SET's and GETEX's options, from word `first` on, say of the TTL. */
+static uint64_t ttl_option(const struct call *call, int first, uint64_t otherwise)
+{
+    static const struct {
+        const char *name;
+        int unit;
+    } options[] = {{"ex", 1000}, {"px", 1}, {"exat", -1000}, {"pxat", -1}};
+
+    for (int i = first; i < call->count; i++) {
+        for (size_t option = 0; option < COUNT_OF(options); option++)
+            if (bytes_is(word(call, i), options[option].name))
+                return ttl_at(call, i + 1, options[option].unit);
+        if (bytes_is(word(call, i), "keepttl"))
+            return 0;
+    }
+    return otherwise;
+}
+
+static uint64_t ttl_of(const struct call *call, const struct traced_command *command)
+{
+    if (bytes_is(word(call, 0), "restore") && bytes_is(word(call, 2), "0"))
+        return TRACE_NO_TTL;
+    if (command->ttl)
+        return ttl_at(call, command->ttl, command->ttl_unit);
+    if (command->op == EVENT_WRITE)
+        return command->step ? TRACE_NO_TTL : ttl_option(call, 3, TRACE_NO_TTL);
+    return command->op == EVENT_EXPIRE ? TRACE_NO_TTL : 0;
+}
+
+static uint64_t size_of(const struct call *call, const struct traced_command *command, int key)
+{
+    int first = key + command->value, end = command->op == EVENT_GROW ? call->count : first + 1;
+    uint64_t size = 0;
+
+    if (!command->value)
+        return 0;
+    for (int i = first; i < end; i++)
+        size += word(call, i).len;
+    return MAX(size, 1);
+}
+
+static void add_call(struct trace *trace, struct input *input, const struct call *call)
+{
+    const struct traced_command *command = traced_command_find(word(call, 0));
+    struct trace_event event = {.time_ms = call->time_ms};
+
+    if (!command || call->count < 2) {
+        trace->skipped += !traced_command_is_idle(word(call, 0));
+        return;
+    }
+    event.op = command->op;
+    event.ttl_ms = ttl_of(call, command);
+    for (int key = 1; key < call->count; key += command->step ? command->step : call->count) {
+        trace_name(&event, call->db, word(call, key));
+        event.size = size_of(call, command, key);
+        trace_add_line(trace, input, &event);
+    }
+    if (bytes_is(word(call, 0), "getdel"))
+        event.op = EVENT_DELETE;
+    else if (bytes_is(word(call, 0), "getex") && (event.ttl_ms = ttl_option(call, 2, 0)))
+        event.op = EVENT_EXPIRE;
+    if (event.op != command->op)
+        trace_add_line(trace, input, &event);
+}
+
+static bool parse_line(struct bytes line, struct call *call)
+{
+    if (!parse_start(&line, call))
+        return false;
+    sds text = must(sdsnewlen(line.data, line.len));
+
+    call->words = sdssplitargs(text, &call->count);
+    sdsfree(text);
+    return call->words;
+}
+
+/* What redis-cli itself says before the first command and after the last. */
+static bool is_chatter(struct bytes line)
+{
+    static const char *const starts[] = {"OK", "+OK", "Warning: ", "Error: ", "^C"};
+
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (bytes_is((struct bytes){line.data, MIN(line.len, strlen(starts[i]))}, starts[i]))
+            return true;
+    return line.len == 0;
+}
+
+void monitor_load(struct trace *trace, struct input *input)
+{
+    for (struct bytes line; input_line(input, &line);) {
+        struct call call = {0};
+
+        if (parse_line(line, &call)) {
+            add_call(trace, input, &call);
+            sdsfreesplitres(call.words, call.count);
+        } else if (is_chatter(line)) {
+            continue;
+        } else if (input->unterminated) {
+            trace->skipped++; /* redis-cli was stopped in the middle of it */
+        } else {
+            input_refuse_field(input, "the text", line, "is not redis-cli monitor output");
+        }
+    }
+}
