@@ -194,9 +194,8 @@ SHARED_FN void reuse_read(struct slot *slot, struct reuse_counts *counts, __u64 
 
 /* Sees each touch before the rest of the slot changes. `counts` is null unless learning. */
 SHARED_FN void reuse_touch(struct slot *slot, struct reuse_counts *counts, enum touch kind,
-                           __u64 now_ms, __u32 random)
+                           __u64 now_ms)
 {
-    (void)random;
     if (kind == TOUCH_READ)
         reuse_read(slot, counts, now_ms);
     else if (kind == TOUCH_WRITE && (slot->state == SLOT_LIVE || !slot->accessed ||

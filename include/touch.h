@@ -70,7 +70,7 @@ SHARED_FN void touch_apply(struct board *board, struct slot *slot, enum touch ki
 
     __u64 random = board_random(board);
 
-    reuse_touch(slot, board->learning ? &board->reuse : 0, kind, now_ms, hash_mix(random, 1));
+    reuse_touch(slot, board->learning ? &board->reuse : 0, kind, now_ms);
     if (kind == TOUCH_DELETE)
         slot->state = SLOT_GHOST;
     else if (kind == TOUCH_MODIFY)

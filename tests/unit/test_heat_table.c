@@ -168,7 +168,7 @@ static void resizing_either_way_keeps_every_field(void **state)
         finish_resize();
         for (size_t key = 0; key < keys; key++)
             assert_memory_equal(find(key), &before[key], sizeof(*before));
-        assert_int_equal(heat_memory(heat), sizes[i] * sizeof(*before) + sizeof(struct board));
+        assert_int_equal(heat_slots(heat), sizes[i]);
     }
     free(before);
 }

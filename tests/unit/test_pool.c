@@ -26,10 +26,10 @@ static void a_full_pool_keeps_the_lowest_scores_once_each_in_order(void **state)
         uint64_t id = i * 7919 % 20000;
 
         add(&pool, id, (double)id, bytes_of("k"));
-        assert_true(pool.count <= 1000);
+        assert_true(pool_count(&pool) <= 1000);
     }
-    assert_int_equal(pool_count_up_to(&pool, 99, 1000), 100);
-    assert_int_equal(pool_count_up_to(&pool, 99, 10), 10);
+    assert_int_equal(heap_count_up_to(&pool.heap, 99, 1000), 100);
+    assert_int_equal(heap_count_up_to(&pool.heap, 99, 10), 10);
     for (int id = 0; id < 300; id++) {
         struct candidate *candidate = pool_take(&pool);
 
@@ -49,11 +49,11 @@ static void equal_scores_and_long_names_stay_within_bounds(void **state)
     (void)state;
     for (uint64_t id = 0; id < 5000; id++)
         add(&pool, id, 1, bytes_of("k"));
-    assert_in_range(pool.count, 500, 1000);
+    assert_in_range(pool_count(&pool), 500, 1000);
     pool_clear(&pool);
     for (uint64_t id = 0; id < 500; id++)
         add(&pool, id, 1, (struct bytes){name, sizeof(name)});
-    assert_in_range(pool.count, 20, 45);
+    assert_in_range(pool_count(&pool), 20, 45);
     pool_clear(&pool);
 }
 

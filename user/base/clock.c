@@ -32,6 +32,13 @@ uint64_t clock_us(void)
     return read_us(CLOCK_MONOTONIC);
 }
 
+uint64_t clock_us_until(uint64_t due_us)
+{
+    uint64_t now_us = clock_us();
+
+    return due_us > now_us ? due_us - now_us : 0;
+}
+
 uint64_t clock_wall_ms(void)
 {
     return read_us(CLOCK_REALTIME) / 1000;

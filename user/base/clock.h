@@ -14,5 +14,7 @@ uint64_t clock_ms(void);
 uint64_t clock_offset_ms(void);
 /* CLOCK_MONOTONIC, for short intervals. */
 uint64_t clock_us(void);
+/* 0 once clock_us() has passed it. */
+uint64_t clock_us_until(uint64_t due_us);
 /* Milliseconds since 1970, for people. */
 uint64_t clock_wall_ms(void);

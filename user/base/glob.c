@@ -23,12 +23,6 @@ struct run {
     bool verbatim; /* the pattern's bytes are the text's */
 };
 
-static void skip(struct bytes *bytes, size_t count)
-{
-    bytes->data += count;
-    bytes->len -= count;
-}
-
 /* Like the server, this orders bytes as the platform's plain char does. */
 static char fold(char byte, bool ignore_case)
 {
@@ -48,12 +42,12 @@ static struct bytes take_set(struct bytes *pattern)
     struct bytes set = *pattern;
 
     if (pattern->len && pattern->data[0] == '^')
-        skip(pattern, 1);
+        bytes_skip(pattern, 1);
     while (pattern->len && pattern->data[0] != ']')
-        skip(pattern, member_length(*pattern));
+        bytes_skip(pattern, member_length(*pattern));
     set.len -= pattern->len;
     if (pattern->len)
-        skip(pattern, 1);
+        bytes_skip(pattern, 1);
     return set;
 }
 
@@ -61,7 +55,7 @@ static inline struct glob_atom take_atom(struct bytes *pattern)
 {
     char first = pattern->data[0];
 
-    skip(pattern, 1);
+    bytes_skip(pattern, 1);
     if (first == '*')
         return (struct glob_atom){.kind = GLOB_STAR};
     if (first == '?')
@@ -70,7 +64,7 @@ static inline struct glob_atom take_atom(struct bytes *pattern)
         return (struct glob_atom){.kind = GLOB_SET, .set = take_set(pattern)};
     if (first == '\\' && pattern->len) {
         first = pattern->data[0];
-        skip(pattern, 1);
+        bytes_skip(pattern, 1);
     }
     return (struct glob_atom){.kind = GLOB_LITERAL, .literal = first};
 }
@@ -85,7 +79,7 @@ static bool set_has(struct bytes set, char byte, bool ignore_case)
     bool negated = set.len && set.data[0] == '^';
     char folded = fold(byte, ignore_case);
 
-    skip(&set, negated);
+    bytes_skip(&set, negated);
     while (set.len) {
         size_t length = member_length(set);
         char low = (char)MIN(set.data[0], set.data[length - 1]);
@@ -94,7 +88,7 @@ static bool set_has(struct bytes set, char byte, bool ignore_case)
         if (length == 2 ? set.data[1] == byte
                         : fold(low, ignore_case) <= folded && folded <= fold(high, ignore_case))
             return !negated;
-        skip(&set, length);
+        bytes_skip(&set, length);
     }
     return negated;
 }
@@ -109,7 +103,7 @@ static inline bool atom_accepts(struct glob_atom atom, char byte, bool ignore_ca
 /* Takes the atoms before the first star off `pattern`, and the bytes they match off `text`. */
 static bool take_head(struct bytes *pattern, struct bytes *text, bool ignore_case)
 {
-    for (; pattern->len && pattern->data[0] != '*'; skip(text, 1))
+    for (; pattern->len && pattern->data[0] != '*'; bytes_skip(text, 1))
         if (!text->len || !atom_accepts(take_atom(pattern), text->data[0], ignore_case))
             return false;
     return true;
@@ -119,7 +113,7 @@ static bool take_head(struct bytes *pattern, struct bytes *text, bool ignore_cas
 static struct run take_run(struct bytes *pattern)
 {
     while (pattern->len && pattern->data[0] == '*')
-        skip(pattern, 1);
+        bytes_skip(pattern, 1);
 
     struct run run = {.pattern = *pattern, .verbatim = true};
 
@@ -205,6 +199,6 @@ bool glob_match(struct bytes pattern, struct bytes text, bool ignore_case)
 
         if (!place)
             return false;
-        skip(&text, (size_t)(place - text.data) + run.width);
+        bytes_skip(&text, (size_t)(place - text.data) + run.width);
     }
 }

@@ -14,7 +14,7 @@ static bool take_digits(struct bytes *text, uint64_t *value)
             __builtin_add_overflow(*value, text->data[len] - '0', value))
             return false;
     if (len)
-        *text = (struct bytes){text->data + len, text->len - len};
+        bytes_skip(text, len);
     return len > 0;
 }
 
@@ -24,7 +24,7 @@ bool number_parse_integer(struct bytes text, long long *value)
     uint64_t magnitude;
 
     if (negative)
-        text = (struct bytes){text.data + 1, text.len - 1};
+        bytes_skip(&text, 1);
     if (!text.len || (text.data[0] == '0' && (negative || text.len > 1)))
         return false;
     if (!take_digits(&text, &magnitude) || text.len || magnitude > (uint64_t)LLONG_MAX + negative)

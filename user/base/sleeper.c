@@ -17,7 +17,7 @@ int sleeper_start(struct sleeper *sleeper, const char *name, void (*run)(void *)
         return 0;
     if (sleeper->event >= 0)
         close(sleeper->event);
-    return fail(error, -code, "cannot start a thread (%s); raise the daemon's limits",
+    return fail(error, -code, "cannot start the %s thread (%s); raise the daemon's limits", name,
                 strerror(-code));
 }
 
@@ -34,9 +34,10 @@ void sleeper_stop(struct sleeper *sleeper)
 
 void sleeper_wake(struct sleeper *sleeper)
 {
-    if (sleeper->running && !sleeper->woken)
+    if (sleeper->running && !sleeper->woken) {
+        sleeper->woken = true;
         eventfd_write(sleeper->event, 1);
-    sleeper->woken = true;
+    }
 }
 
 bool sleeper_wait(struct sleeper *sleeper, int fd, long timeout_us)

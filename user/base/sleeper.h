@@ -1,12 +1,15 @@
-/* A thread that sleeps on a timer, and can be woken or stopped at once. */
+/* A thread that sleeps between its jobs, and can be woken or stopped at once. */
 #pragma once
 
 #include "base/error.h"
 #include "base/turn.h"
 
+#define SLEEP_UNTIL_WOKEN (-1L)
+
+/* Starts as zeros. Use it with the turn only. */
 struct sleeper {
     pthread_t thread;
-    int event;
+    int event; /* readable once it is woken */
     bool running, woken;
     bool stopping; /* `run` returns when this is set */
 };

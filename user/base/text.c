@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <csv.h>
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -80,7 +81,7 @@ sds text_append_csv_key(sds out, struct bytes name)
 {
     if (name.len && name.data[0] && strchr("=+-@", name.data[0])) {
         out = append_escape(out, name.data[0]);
-        name = (struct bytes){name.data + 1, name.len - 1};
+        bytes_skip(&name, 1);
     }
     return text_append_key(out, name);
 }
@@ -99,6 +100,28 @@ sds text_append_unescaped(sds out, struct bytes text)
         out = must(sdscatlen(out, &byte, 1));
     }
     return out;
+}
+
+/* Bare where it can be, for cut and awk. */
+sds text_append_csv_cell(sds out, sds text)
+{
+    size_t len = sdslen(text);
+    size_t room = 2 * len + 2;
+
+    if (len && !strpbrk(text, ",\"; "))
+        return must(sdscatsds(out, text));
+    out = must(sdsMakeRoomFor(out, room));
+    sdsIncrLen(out, csv_write(out + sdslen(out), room, text, len));
+    return out;
+}
+
+struct bytes text_without_mark(struct bytes text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+
+    if (bytes_start_with(text, mark))
+        bytes_skip(&text, strlen(mark));
+    return text;
 }
 
 struct unit {

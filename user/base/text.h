@@ -16,6 +16,12 @@ sds text_append_csv_key(sds out, struct bytes name);
 /* Undoes either. */
 sds text_append_unescaped(sds out, struct bytes text);
 
+/* Appends `text` as a cell of CSV: quoted wherever some reader would split or trim it. */
+sds text_append_csv_cell(sds out, sds text);
+
+/* `text` without its byte order mark. */
+struct bytes text_without_mark(struct bytes text);
+
 struct short_text {
     char text[32];
 };

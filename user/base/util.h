@@ -12,5 +12,11 @@
 /* Ends the process if an allocation failed: must(calloc(1, size)). */
 void *must(void *allocated) __attribute__((returns_nonnull));
 
+/* Makes sure that `array`, which has `room` items, has at least `needed`. It may move. */
+#define RESERVE(array, room, needed)                                                               \
+    ((needed) > (room) ? (void)((room) = MAX(2 * (room), needed),                                  \
+                                (array) = must(reallocarray(array, room, sizeof(*(array)))))       \
+                       : (void)0)
+
 /* For qsort(). */
 int compare_doubles(const void *a, const void *b);

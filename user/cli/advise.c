@@ -1,5 +1,6 @@
 #include <stdlib.h>
 
+#include "base/fields.h"
 #include "cli/cli.h"
 #include "sim/advice.h"
 #include "trace/formats.h"
@@ -8,30 +9,25 @@
 #define TEXT_WIDTH   78
 #define PATIENCE_MS  30000
 
-static uint64_t fact(const json_t *facts, const char *name)
-{
-    return json_integer_value(json_object_get(facts, name));
-}
-
 static bool take_facts(struct advice *advice, const json_t *facts)
 {
     const char *policy = json_string_value(json_object_get(facts, "policy"));
 
     advice->facts = (struct server_facts){
         .policy = policy ? policy_find(bytes_of(policy)) : NULL,
-        .governing = fact(facts, "governing"),
-        .maxmemory = fact(facts, "maxmemory"),
-        .used_memory = fact(facts, "used_memory"),
-        .fixed_memory = fact(facts, "fixed_memory"),
-        .samples = (int)fact(facts, "samples"),
-        .lfu = {fact(facts, "lfu_log_factor"), fact(facts, "lfu_decay_time")},
-        .keys = fact(facts, "keys"),
-        .expires = fact(facts, "expires"),
-        .evictions = fact(facts, "evictions"),
-        .expiries = fact(facts, "expiries"),
+        .governing = field_count(facts, "governing"),
+        .maxmemory = field_count(facts, "maxmemory"),
+        .used_memory = field_count(facts, "used_memory"),
+        .fixed_memory = field_count(facts, "fixed_memory"),
+        .samples = (int)field_count(facts, "samples"),
+        .lfu = {field_count(facts, "lfu_log_factor"), field_count(facts, "lfu_decay_time")},
+        .keys = field_count(facts, "keys"),
+        .expires = field_count(facts, "expires"),
+        .evictions = field_count(facts, "evictions"),
+        .expiries = field_count(facts, "expiries"),
     };
-    advice->start_bytes = LESS(fact(facts, "start_memory"), advice->facts.fixed_memory);
-    return advice->facts.policy && fact(facts, "format") == WINDOW_FORMAT;
+    advice->start_bytes = LESS(field_count(facts, "start_memory"), advice->facts.fixed_memory);
+    return advice->facts.policy && field_count(facts, "format") == WINDOW_FORMAT;
 }
 
 static enum exit_status fetch(struct conn *conn, struct advice *advice, struct trace *trace)
@@ -48,9 +44,9 @@ static enum exit_status fetch(struct conn *conn, struct advice *advice, struct t
     bool known = take_facts(advice, facts);
 
     if (known)
-        advice->half =
-            window_to_trace((struct bytes){reply->element[1]->str, reply->element[1]->len},
-                            fact(facts, "share"), (int64_t)fact(facts, "unmarked_reads"), trace);
+        advice->half = window_to_trace(
+            (struct bytes){reply->element[1]->str, reply->element[1]->len},
+            field_count(facts, "share"), (int64_t)field_count(facts, "unmarked_reads"), trace);
     json_decref(facts);
     if (!known)
         return cli_failed("the daemon is of another version; restart it");
@@ -172,8 +168,7 @@ static enum exit_status advise(const struct cli_args *args, struct advice *advic
     struct conn *conn = cli_connect(args);
     enum exit_status status = conn ? fetch(conn, advice, trace) : EXIT_FAILED;
 
-    if (conn)
-        conn_close(conn);
+    conn_close(conn);
     if (status != EXIT_DONE)
         return status;
     advice->trace = trace;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "demo/shop.h"
@@ -45,11 +46,6 @@ static int browse_for_a_second(struct demo *demo)
     return 0;
 }
 
-static uint64_t field(const json_t *status, const char *name)
-{
-    return (uint64_t)json_integer_value(json_object_get(status, name));
-}
-
 static int print_second(struct demo *demo)
 {
     struct shop *shop = &demo->shop;
@@ -59,14 +55,14 @@ static int print_second(struct demo *demo)
     if (!status)
         return -EIO;
 
-    uint64_t limit = field(status, "maxmemory");
-    demo->evicted = field(status, "evicted_keys");
-    printf("  %-10s %10s %10s %6.1f%% %12s %11s %8s\n",
-           json_string_value(json_object_get(status, "state")) ?: "",
-           text_size(field(status, "used_memory")).text, limit ? text_size(limit).text : "none",
-           100.0 * (double)shop->hits / (double)(shop->hits + shop->misses),
-           text_count(demo->evicted).text, text_count(field(status, "server_evicted_keys")).text,
-           text_count(shop->refused).text);
+    uint64_t limit = field_count(status, "maxmemory");
+    demo->evicted = field_count(status, "evicted_keys");
+    printf(
+        "  %-10s %10s %10s %6.1f%% %12s %11s %8s\n", field_text(status, "state"),
+        text_size(field_count(status, "used_memory")).text, limit ? text_size(limit).text : "none",
+        100.0 * (double)shop->hits / (double)(shop->hits + shop->misses),
+        text_count(demo->evicted).text, text_count(field_count(status, "server_evicted_keys")).text,
+        text_count(shop->refused).text);
     fflush(stdout);
     shop->hits = shop->misses = 0;
     json_decref(status);

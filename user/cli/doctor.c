@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/utsname.h>
 
+#include "base/fields.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "probe/points.h"
@@ -138,19 +139,14 @@ static void check_server(struct examination *exam, const struct target *target)
     conn_close(conn);
 }
 
-static const char *field(const json_t *check, const char *name)
-{
-    return json_string_value(json_object_get(check, name));
-}
-
 static void print_for_people(const struct examination *exam)
 {
     const json_t *check;
     size_t i;
 
     json_array_foreach (exam->checks, i, check)
-        printf("%-8s %-11s %s\n", field(check, "result"), field(check, "check"),
-               field(check, "detail"));
+        printf("%-8s %-11s %s\n", field_text(check, "result"), field_text(check, "check"),
+               field_text(check, "detail"));
     if (!exam->failures)
         puts(exam->saw_server ? "keyheat can attach to this server."
                               : "keyheat can run here. No server was checked.");

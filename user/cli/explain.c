@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/fields.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "report/victim.h"
@@ -23,16 +24,6 @@ static bool has(const json_t *key, const char *field)
     return value && !json_is_null(value) && !json_is_false(value);
 }
 
-static double number(const json_t *key, const char *field)
-{
-    return json_number_value(json_object_get(key, field));
-}
-
-static const char *text(const json_t *key, const char *field)
-{
-    return json_string_value(json_object_get(key, field)) ?: "";
-}
-
 PRINTF_LIKE(2) static void line(const char *label, const char *format, ...)
 {
     va_list values;
@@ -46,11 +37,11 @@ PRINTF_LIKE(2) static void line(const char *label, const char *format, ...)
 
 static void print_count(const json_t *key, const char *label, const char *field, const char *rate)
 {
-    struct short_text count = text_count(number(key, field));
-    const char *about = number(key, field) < 16 ? "" : "about ";
+    struct short_text count = text_count(field_number(key, field));
+    const char *about = field_number(key, field) < 16 ? "" : "about ";
 
-    if (number(key, rate) > 0)
-        line(label, "%s%s; now %.1f a second", about, count.text, number(key, rate));
+    if (field_number(key, rate) > 0)
+        line(label, "%s%s; now %.1f a second", about, count.text, field_number(key, rate));
     else if (has(key, field))
         line(label, "%s%s", about, count.text);
 }
@@ -58,13 +49,13 @@ static void print_count(const json_t *key, const char *label, const char *field,
 static void print_heat(const json_t *key)
 {
     if (has(key, "idle_ms"))
-        line("Last used", "%s ago", text_duration(number(key, "idle_ms")).text);
+        line("Last used", "%s ago", text_duration(field_number(key, "idle_ms")).text);
     else if (has(key, "exists"))
         line("Last used", "not since keyheat attached");
     if (has(key, "write_idle_ms"))
-        line("Last written", "%s ago", text_duration(number(key, "write_idle_ms")).text);
+        line("Last written", "%s ago", text_duration(field_number(key, "write_idle_ms")).text);
     if (has(key, "freq") && has(key, "exists"))
-        line("LFU counter", "%.0f", number(key, "freq"));
+        line("LFU counter", "%.0f", field_number(key, "freq"));
     print_count(key, "Reads", "reads", "reads_per_s");
     print_count(key, "Writes", "writes", "writes_per_s");
 }
@@ -72,12 +63,13 @@ static void print_heat(const json_t *key)
 static void print_rules(const json_t *key)
 {
     if (has(key, "protect"))
-        line("Rule", "%s", text(key, "protect"));
+        line("Rule", "%s", field_text(key, "protect"));
     if (has(key, "quota"))
-        line("Rule", "%s, %s", text(key, "quota"),
-             number(key, "quota_bytes") ? text_size(number(key, "quota_bytes")).text : "no limit");
-    if (number(key, "cost") != 1)
-        line("Rule", "a miss costs %g", number(key, "cost"));
+        line("Rule", "%s, %s", field_text(key, "quota"),
+             field_number(key, "quota_bytes") ? text_size(field_number(key, "quota_bytes")).text
+                                              : "no limit");
+    if (field_number(key, "cost") != 1)
+        line("Rule", "a miss costs %g", field_number(key, "cost"));
     else if (!has(key, "protect") && !has(key, "quota"))
         line("Rules", "none apply");
 }
@@ -86,7 +78,7 @@ static void print_eviction(const char *label, const json_t *eviction)
 {
     sds words = victim_append_words(must(sdsempty()), eviction);
 
-    line(label, "%s %s", text(eviction, "time"), words);
+    line(label, "%s %s", field_text(eviction, "time"), words);
     sdsfree(words);
 }
 
@@ -94,21 +86,23 @@ static void print_present(const json_t *key)
 {
     const json_t *earlier = json_object_get(key, "last_eviction");
 
-    line("Size", "%s", text_size(number(key, "bytes")).text);
-    line("TTL", "%s", has(key, "ttl_ms") ? text_duration(number(key, "ttl_ms")).text : "none");
+    line("Size", "%s", text_size(field_number(key, "bytes")).text);
+    line("TTL", "%s",
+         has(key, "ttl_ms") ? text_duration(field_number(key, "ttl_ms")).text : "none");
     print_heat(key);
     print_rules(key);
     if (has(key, "rank"))
         line("Rank", "about %s of %s under %s; %.1f%% of them would go first",
-             text_count(number(key, "rank")).text, text_count(number(key, "ranked_keys")).text,
-             text(key, "policy"), number(key, "percentile"));
+             text_count(field_number(key, "rank")).text,
+             text_count(field_number(key, "ranked_keys")).text, field_text(key, "policy"),
+             field_number(key, "percentile"));
     else
-        line("Rank", "none under %s", text(key, "policy"));
+        line("Rank", "none under %s", field_text(key, "policy"));
     if (!has(key, "evictable"))
-        line("Eviction", "never: %s", text(key, "safe_because"));
+        line("Eviction", "never: %s", field_text(key, "safe_because"));
     else if (has(key, "eviction_in_ms"))
         line("Eviction", "in about %s at the present rate, unless it is used again",
-             text_duration(number(key, "eviction_in_ms")).text);
+             text_duration(field_number(key, "eviction_in_ms")).text);
     else
         line("Eviction", has(key, "rank") ? "possible, but keyheat is evicting nothing now"
                                           : "possible at any time");
@@ -131,12 +125,12 @@ static void print_causes(const json_t *key)
                 0)
                 line(label, "%s", causes[cause].words);
     if (has(key, "gone_at"))
-        line("Gone since", "%s", text(key, "gone_at"));
+        line("Gone since", "%s", field_text(key, "gone_at"));
 }
 
 static void print_report(const json_t *key)
 {
-    printf("%s in db %.0f%s\n", text(key, "key"), number(key, "db"),
+    printf("%s in db %.0f%s\n", field_text(key, "key"), field_number(key, "db"),
            has(key, "exists")     ? ""
            : has(key, "eviction") ? " was evicted by keyheat"
                                   : " does not exist");

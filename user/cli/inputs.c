@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "cli/args.h"
 #include "settings/config_file.h"
 
@@ -17,7 +18,7 @@ static enum exit_status read_password(const char *path, const char **password)
     size_t len = fread(text, 1, sizeof(text) - 1, file);
     fclose(file);
 
-    size_t start = len - config_body((struct bytes){text, len}).len;
+    size_t start = len - text_without_mark((struct bytes){text, len}).len;
     text[len] = '\0';
     size_t end = start + strcspn(text + start, "\r\n");
     if (end == start || end == sizeof(text) - 1 || memchr(text, '\0', len))

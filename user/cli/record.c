@@ -1,4 +1,3 @@
-#include <csv.h>
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
@@ -42,12 +41,10 @@ static sds append_row(sds out, const struct recorded *record)
                    ? text_append_csv_key(sdsempty(), record->name)
                    : sdscatprintf(sdsempty(), "%c%c:%010llx", 'a' + event->prefix / 8 % 8,
                                   'a' + event->prefix % 8, (unsigned long long)event->hash);
-    size_t quoted = csv_write(NULL, 0, name, sdslen(name));
 
     out =
         sdscatfmt(out, "%U,%s,%u,", (unsigned long long)event->time_ms, ops[event->op], record->db);
-    out = must(sdsMakeRoomFor(out, quoted));
-    sdsIncrLen(out, (int)csv_write(out + sdslen(out), quoted, name, sdslen(name)));
+    out = text_append_csv_cell(out, name);
     out = event->size ? sdscatfmt(out, ",%U,", (unsigned long long)event->size) : sdscat(out, ",,");
     if (event->ttl_ms && event->ttl_ms != TRACE_NO_TTL)
         out = sdscatfmt(out, "%U", (unsigned long long)event->ttl_ms);

@@ -3,11 +3,12 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/fields.h"
 #include "base/text.h"
 
 static double total(const struct top_view *view, const char *field)
 {
-    return json_number_value(json_object_get(view->totals, field));
+    return field_number(view->totals, field);
 }
 
 static bool add_totals(json_t *totals, struct conn *conn, struct error *error)
@@ -17,7 +18,7 @@ static bool add_totals(json_t *totals, struct conn *conn, struct error *error)
     json_t *value;
 
     json_object_foreach (summary, field, value) {
-        double sum = json_number_value(json_object_get(totals, field)) + json_number_value(value);
+        double sum = field_number(totals, field) + json_number_value(value);
 
         json_object_set_new(totals, field, json_real(sum));
     }

@@ -3,12 +3,11 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/turn.h"
+#include "base/sleeper.h"
 #include "daemon/control_client.h"
 #include "daemon/listener.h"
 
@@ -18,8 +17,7 @@
 struct control {
     struct daemon *daemon;
     struct listener listener;
-    int closing_fd;
-    pthread_t thread;
+    struct sleeper sleeper;
     struct control_client *clients[CONTROL_MAX_CLIENTS]; /* oldest first */
     size_t count;
 };
@@ -96,21 +94,20 @@ static void admit(struct control *control, int fd)
 static void accept_clients(void *argument)
 {
     struct control *control = argument;
-    struct pollfd fds[] = {{control->closing_fd, POLLIN, 0}, {control->listener.fd, POLLIN, 0}};
 
-    for (;;) {
-        turn_poll(fds, COUNT_OF(fds), control->count ? 100000 : -1);
-        if (fds[0].revents)
-            return;
+    while (!control->sleeper.stopping) {
+        bool knocking = sleeper_wait(&control->sleeper, control->listener.fd,
+                                     control->count ? 100000 : SLEEP_UNTIL_WOKEN);
+
         remove_finished(control);
-        if (!fds[1].revents)
+        if (!knocking || control->sleeper.stopping)
             continue;
 
         int fd = accept4(control->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0)
             admit(control, fd);
-        else if (errno != EAGAIN)
-            turn_poll(fds, 1, 100000); /* out of descriptors: trying again at once would spin */
+        else if (errno != EAGAIN) /* out of descriptors: trying again at once would spin */
+            sleeper_wait(&control->sleeper, -1, 100000);
     }
 }
 
@@ -123,16 +120,8 @@ struct control *control_open(struct daemon *daemon, const char *path, struct err
         free(control);
         return NULL;
     }
-    control->closing_fd = eventfd(0, EFD_CLOEXEC);
-    int code = control->closing_fd < 0
-                   ? -errno
-                   : turn_spawn(&control->thread, "control", accept_clients, control);
-    if (!code)
+    if (sleeper_start(&control->sleeper, "control", accept_clients, control, error) == 0)
         return control;
-    fail(error, -code, "can't serve %s: %s; raise the limits on files and threads", path,
-         strerror(-code));
-    if (control->closing_fd >= 0)
-        close(control->closing_fd);
     listener_close(&control->listener);
     free(control);
     return NULL;
@@ -142,13 +131,11 @@ void control_close(struct control *control)
 {
     if (!control)
         return;
-    eventfd_write(control->closing_fd, 1);
-    turn_join(control->thread);
+    sleeper_stop(&control->sleeper);
     listener_close(&control->listener);
     for (size_t i = 0; i < control->count; i++)
         hang_up(control->clients[i]);
     while (control->count)
         remove_client(control, control->count - 1);
-    close(control->closing_fd);
     free(control);
 }

@@ -32,12 +32,7 @@ struct conn *control_server(struct control_client *client)
     /* The server may have restarted, or closed a connection that lay idle. */
     if (client->server && clock_ms() - client->server_used_ms > 100)
         conn_call(client->server, "PING");
-    if (client->server && conn_failure(client->server)) {
-        conn_close(client->server);
-        client->server = NULL;
-    }
-    if (!client->server)
-        client->server = conn_open(&client->daemon->server, &error);
+    client->server = conn_renew(client->server, &client->daemon->server, &error);
     if (!client->server)
         reply_error(client, "%s", error.text);
     client->server_used_ms = clock_ms();
@@ -220,8 +215,7 @@ void control_client_serve(void *argument)
         release_state(kept);
         free(kept);
     }
-    if (client->server)
-        conn_close(client->server);
+    conn_close(client->server);
     control_request_clear(&request);
     sdsfree(client->input);
     sdsfree(client->output);

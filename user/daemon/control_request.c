@@ -30,7 +30,7 @@ static size_t parse_inline(struct control_request *request, struct bytes input)
     if (request->inline_count > CONTROL_MAX_WORDS)
         return refuse(request, "too many words in request");
     for (sds *word = request->inline_words; request->argc < (size_t)request->inline_count; word++)
-        request->argv[request->argc++] = (struct bytes){*word, sdslen(*word)};
+        request->argv[request->argc++] = bytes_of_sds(*word);
     return len + 1;
 }
 

@@ -1,8 +1,7 @@
 /* What the daemon's own files share, and services do not see. */
 #pragma once
 
-#include <pthread.h>
-
+#include "base/sleeper.h"
 #include "daemon/daemon.h"
 #include "govern/governor.h"
 
@@ -18,8 +17,8 @@ struct daemon_core {
     struct governor governor;
     struct conn *conn;       /* the governor's; null while there is none */
     struct probe *old_probe; /* of a process that has gone; not yet taken down */
-    int wake_fd;             /* ends the governor's wait */
-    int stop_fd;             /* readable once the daemon is stopping */
+    struct sleeper link, keeper;
+    int stop_fd; /* readable once the daemon is stopping */
     uint64_t refreshes_asked, refreshes_done;
     uint64_t governor_alive_ms, lost_ms;
     unsigned failed_connects;

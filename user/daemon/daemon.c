@@ -29,8 +29,6 @@
 struct resources {
     int signal_fd, lock_fd;
     struct control *control;
-    pthread_t threads[2];
-    size_t thread_count;
     bool linked;
 };
 
@@ -40,11 +38,6 @@ void *daemon_service(const struct daemon *daemon, const struct service *service)
         if (daemon->core->services[i].service == service)
             return daemon->core->services[i].state;
     return NULL;
-}
-
-struct policy_context daemon_policy_context(const struct daemon *daemon)
-{
-    return scene_policy_context(&daemon->scene);
 }
 
 void daemon_stop(struct daemon *daemon)
@@ -143,6 +136,7 @@ static int open_heat(struct daemon *daemon, struct error *error)
         .model = &daemon->model,
         .on_eviction = on_eviction,
         .context = daemon,
+        .watching_since_ms = clock_ms(),
         .salt = hash_mix(seed, 2),
         .settings_version = 1,
     };
@@ -174,15 +168,6 @@ static int catch_signals(int *fd, struct error *error)
     sigprocmask(SIG_BLOCK, &signals, NULL);
     *fd = signalfd(-1, &signals, SFD_CLOEXEC);
     return *fd < 0 ? fail(error, errno, "cannot catch signals: %s", strerror(errno)) : 0;
-}
-
-static int spawn(struct daemon *daemon, struct resources *held, const char *name,
-                 void (*run)(void *), struct error *error)
-{
-    int code = turn_spawn(&held->threads[held->thread_count], name, run, daemon);
-
-    held->thread_count += code == 0;
-    return code < 0 ? fail(error, -code, "cannot start a thread: %s", strerror(-code)) : 0;
 }
 
 static int start(struct daemon *daemon, const struct daemon_options *options,
@@ -218,9 +203,9 @@ static int start(struct daemon *daemon, const struct daemon_options *options,
     daemon->core->governor_alive_ms = clock_ms();
     log_line("ready; the control socket is %s",
              options->control_path ? options->control_path : path);
-    if ((code = spawn(daemon, held, "governor", link_run, error)) < 0)
+    if ((code = sleeper_start(&daemon->core->link, "governor", link_run, daemon, error)) < 0)
         return code;
-    return spawn(daemon, held, "keeper", keeper_run, error);
+    return sleeper_start(&daemon->core->keeper, "keeper", keeper_run, daemon, error);
 }
 
 static void tick_until_stopped(struct daemon *daemon, int signal_fd)
@@ -260,12 +245,11 @@ static int finish(struct daemon *daemon, struct resources *held, struct error *e
     struct daemon_core *core = daemon->core;
 
     daemon_stop(daemon);
-    while (held->thread_count)
-        turn_join(held->threads[--held->thread_count]);
+    sleeper_stop(&core->keeper);
+    sleeper_stop(&core->link);
     /* The server comes first: whoever waits for the socket to close then finds it restored. */
     int code = held->linked ? link_close(daemon, error) : 0;
-    if (held->control)
-        control_close(held->control);
+    control_close(held->control);
     /* A closing service may wait, and the others' hooks run meanwhile: it leaves the list first. */
     while (core->service_count) {
         struct running_service last = core->services[--core->service_count];
@@ -276,12 +260,10 @@ static int finish(struct daemon *daemon, struct resources *held, struct error *e
     if (daemon->heat)
         governor_free(&core->governor);
     heat_close(daemon->heat);
-    if (core->store)
-        probe_store_close(core->store);
+    probe_store_close(core->store);
     info_free(&daemon->info);
     settings_free(&daemon->settings);
     free(core->services);
-    close(core->wake_fd);
     close(core->stop_fd);
     close(held->signal_fd);
     close(held->lock_fd);
@@ -290,10 +272,7 @@ static int finish(struct daemon *daemon, struct resources *held, struct error *e
 
 int daemon_run(const struct daemon_options *options, struct error *error)
 {
-    struct daemon_core core = {
-        .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-        .stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-    };
+    struct daemon_core core = {.stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     struct daemon daemon = {.config_path = options->config_path, .core = &core};
     struct resources held = {.signal_fd = -1, .lock_fd = -1};
     struct error ignored;

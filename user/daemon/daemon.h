@@ -63,4 +63,3 @@ void daemon_refresh(struct daemon *daemon);
 /* The INFO fields as one flat object, in order. The caller owns it. */
 json_t *daemon_info(struct daemon *daemon);
 void daemon_reset_stats(struct daemon *daemon);
-struct policy_context daemon_policy_context(const struct daemon *daemon);

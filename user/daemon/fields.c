@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fields.h"
 #include "daemon/core.h"
 
 static struct totals totals_now(const struct daemon *daemon)
@@ -44,17 +45,12 @@ static uint64_t resident_bytes(void)
     return strtoull(rest, NULL, 10) * sysconf(_SC_PAGESIZE);
 }
 
-static void put(json_t *fields, const char *name, uint64_t value)
-{
-    json_object_set_new(fields, name, json_integer((json_int_t)MIN(value, INT64_MAX)));
-}
-
 /* The server's counts start again when its own statistics are reset. */
 static void put_since(json_t *fields, const char *name, uint64_t now, uint64_t *base)
 {
     if (now < *base)
         *base = 0;
-    put(fields, name, now - *base);
+    field_set_count(fields, name, now - *base);
 }
 
 static void put_text(json_t *fields, const char *name, const char *value)
@@ -73,20 +69,20 @@ json_t *daemon_info(struct daemon *daemon)
     put_text(fields, "state", core->governor.state);
     put_text(fields, "state_reason", core->governor.reason);
     put_text(fields, "keyheat_version", KEYHEAT_VERSION);
-    put(fields, "uptime_in_seconds", (clock_ms() - CLOCK_START_MS) / 1000);
-    put(fields, "server_pid", daemon->server.pid);
-    put(fields, "server_port", daemon->server.port);
+    field_set_count(fields, "uptime_in_seconds", (clock_ms() - CLOCK_START_MS) / 1000);
+    field_set_count(fields, "server_pid", daemon->server.pid);
+    field_set_count(fields, "server_port", daemon->server.port);
     put_text(fields, "server_name", daemon->info.valkey ? "valkey" : "redis");
     put_text(fields, "server_version", daemon->info.version);
     put_text(fields, "probe", probe.name ? probe.name : "none");
-    put(fields, "maxmemory", daemon->settings.maxmemory);
+    field_set_count(fields, "maxmemory", daemon->settings.maxmemory);
     put_text(fields, "maxmemory_policy", daemon->settings.policy->name);
-    put(fields, "server_maxmemory", daemon->info.maxmemory);
+    field_set_count(fields, "server_maxmemory", daemon->info.maxmemory);
     put_text(fields, "server_maxmemory_policy", daemon->info.policy);
-    put(fields, "used_memory", daemon->info.used_memory);
-    put(fields, "mem_not_counted_for_evict", daemon->info.not_counted);
-    put(fields, "keys", daemon->info.keys);
-    put(fields, "keys_with_ttl", daemon->info.expires);
+    field_set_count(fields, "used_memory", daemon->info.used_memory);
+    field_set_count(fields, "mem_not_counted_for_evict", daemon->info.not_counted);
+    field_set_count(fields, "keys", daemon->info.keys);
+    field_set_count(fields, "keys_with_ttl", daemon->info.expires);
     put_since(fields, "expired_keys", now.expired, &core->reset.expired);
     put_since(fields, "keyspace_hits", now.hits, &core->reset.hits);
     put_since(fields, "keyspace_misses", now.misses, &core->reset.misses);
@@ -96,10 +92,10 @@ json_t *daemon_info(struct daemon *daemon)
     put_since(fields, "dry_run_keys", now.dry_run_keys, &core->reset.dry_run_keys);
     put_since(fields, "observed_accesses", now.accesses, &core->reset.accesses);
     put_since(fields, "dropped_events", now.dropped, &core->reset.dropped);
-    put(fields, "tracked_keys", heat_live(daemon->heat));
-    put(fields, "table_slots", heat_slots(daemon->heat));
+    field_set_count(fields, "tracked_keys", heat_live(daemon->heat));
+    field_set_count(fields, "table_slots", heat_slots(daemon->heat));
     /* The table and the board are mapped, so they are resident already. */
-    put(fields, "keyheat_memory", resident_bytes() + probe.map_bytes);
+    field_set_count(fields, "keyheat_memory", resident_bytes() + probe.map_bytes);
     CALL_SERVICES(daemon, info, fields);
     return fields;
 }

@@ -143,7 +143,7 @@ static void adopt_counters(struct keeper *keeper)
 {
     struct daemon *daemon = keeper->daemon;
 
-    while (keeper->unasked.count) {
+    while (pool_count(&keeper->unasked)) {
         struct candidate *keys[CENSUS_BATCH];
         size_t count = 0;
 
@@ -211,7 +211,6 @@ void keeper_run(void *context)
     };
 
     while (!daemon->stopping) {
-        struct pollfd stop = {.fd = daemon->core->stop_fd, .events = POLLIN};
         uint64_t now_ms = clock_ms();
 
         /* After FLUSHALL, a reload or a full sync, keys may exist that no probe has seen. */
@@ -224,7 +223,7 @@ void keeper_run(void *context)
             sweep(daemon, age);
             keeper.aged_ms = now_ms;
         }
-        turn_poll(&stop, 1, take_census(&keeper, now_ms));
+        sleeper_wait(&daemon->core->keeper, -1, take_census(&keeper, now_ms));
     }
     end_census(&keeper);
 }

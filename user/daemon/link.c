@@ -1,6 +1,5 @@
 /* Attaches to the server, governs it, and attaches again when it comes back. */
 #include <errno.h>
-#include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -20,7 +19,7 @@
 
 void link_wake(void *context)
 {
-    eventfd_write(((struct daemon *)context)->core->wake_fd, 1);
+    sleeper_wake(&((struct daemon *)context)->core->link);
 }
 
 static void on_touch(void *context, const struct touch_event *event)
@@ -55,8 +54,7 @@ static void detach_probe(struct daemon *daemon)
     retire_probe(daemon);
     while (core->old_probe && core->configuring_probe)
         turn_poll(NULL, 0, 1000);
-    if (core->old_probe)
-        probe_detach(core->old_probe);
+    probe_detach(core->old_probe);
     core->old_probe = NULL;
 }
 
@@ -185,14 +183,10 @@ int link_open(struct daemon *daemon, struct error *error)
 
 static void rest(struct daemon *daemon, uint64_t wait_us, uint64_t wait_writes)
 {
-    struct daemon_core *core = daemon->core;
     struct board *board = heat_board(daemon->heat);
-    struct pollfd wake = {.fd = core->wake_fd, .events = POLLIN};
-    eventfd_t count = 0;
 
     board->wake_at = wait_writes ? board->modifications + wait_writes : 0;
-    if (turn_poll(&wake, 1, (long)wait_us) > 0)
-        eventfd_read(core->wake_fd, &count);
+    sleeper_wait(&daemon->core->link, -1, (long)wait_us);
     board->wake_at = 0;
 }
 

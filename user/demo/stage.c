@@ -142,8 +142,7 @@ int stage_run(struct stage *stage, const char *const *words, struct error *error
 
 static void end(pid_t pid, struct conn *conn)
 {
-    if (conn)
-        conn_close(conn);
+    conn_close(conn);
     if (pid > 0) {
         kill(pid, SIGKILL); /* neither has anything worth saving */
         waitpid(pid, NULL, 0);

@@ -63,7 +63,7 @@ bool evictor_exhausted(const struct evictor *evictor)
 
     if (!(scene->settings->policy->scope == SCOPE_ALL ? scene->info->keys : scene->info->expires))
         return true;
-    return is_current(evictor) && evictor->search.exhausted && !evictor->pool.count;
+    return is_current(evictor) && evictor->search.exhausted && !pool_count(&evictor->pool);
 }
 
 const struct rule *evictor_exhausted_by(const struct evictor *evictor)
@@ -185,21 +185,21 @@ static double names_to_scan(const struct evictor *evictor, double batch, uint64_
     if (search->exhausted && now_ms < search->exhausted_until_ms)
         return 0;
     if (search->sparse) {
-        if ((double)evictor->pool.count > 0.9 * keys && evictor->pool.count)
+        if ((double)pool_count(&evictor->pool) > 0.9 * keys && pool_count(&evictor->pool))
             return 0;
-        if (evictor->pool.count < POOL_CAPACITY / 2)
+        if (pool_count(&evictor->pool) < POOL_CAPACITY / 2)
             return all + 1;
     }
     if (isinf(search->gate)) {
         double reserve = evictor->effort * 2 * batch + MIN(keys, FEW_KEYS / 4.0);
 
-        if (!evictor->pool.count)
+        if (!pool_count(&evictor->pool))
             return all + 1;
         return (reserve - search->credit) * MIN(16, all / MAX(keys, 1));
     }
     /* In bulk the gate alone decides, and a short queue keeps the victims' slots in the cache. */
     double reserve = MAX(2 * batch, search->bulk ? 0 : MIN(keys * search->gate_share / 2, 4096));
-    size_t ready = pool_count_up_to(&evictor->pool, search->gate, (size_t)reserve + 1);
+    size_t ready = heap_count_up_to(&evictor->pool.heap, search->gate, (size_t)reserve + 1);
 
     /* At the pace that the gate is made for, the pool gets every key that is due, in order. */
     return MAX((reserve - (double)ready) / search->gate_share, search->bulk ? 0 : search->owed);
@@ -211,7 +211,7 @@ static size_t victims_allowed(const struct evictor *evictor, const struct plan *
     const struct search *search = &evictor->search;
     /* Keys that need no question reach the pool first, and they are no fair sample. */
     double judged = search->credit - (double)evictor->sifter.count;
-    bool holds_all = (double)evictor->pool.count > 0.9 * population(evictor);
+    bool holds_all = (double)pool_count(&evictor->pool) > 0.9 * population(evictor);
 
     if (!isinf(search->gate) || holds_all || (search->sparse && plan->hurry))
         return plan->most_keys;
@@ -260,7 +260,7 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
         probe_drain(*scene->probe);
     evictor->weighing =
         wanted > 0 && weighs_new_keys(evictor) && evictor->sifter.count && !evictor->weighing;
-    evictor->reaping = wanted > 0 && evictor->pool.count && !evictor->weighing;
+    evictor->reaping = wanted > 0 && pool_count(&evictor->pool) && !evictor->weighing;
     if (evictor->reaping) {
         struct order order = {
             .bytes = plan->deficit,
@@ -303,7 +303,7 @@ bool evictor_queue(struct evictor *evictor, struct conn *conn, const struct plan
 static void end_pass(struct evictor *evictor, uint64_t now_ms)
 {
     struct search *search = &evictor->search;
-    bool barren = !evictor->pool.count && !evictor->sifter.count &&
+    bool barren = !pool_count(&evictor->pool) && !evictor->sifter.count &&
                   evictor->reaper.keys == search->pass_began_keys;
 
     /* Under a cut-off, an empty pool only means that no key passed it. */
@@ -346,9 +346,9 @@ void evictor_read(struct evictor *evictor, struct conn *conn)
         CLAMP(search->allowance - scanned + taken * evictor->effort * (search->sparse ? 16 : 4), 0,
               1.1 * (double)evictor->scene->info->keys + FEW_KEYS);
     /* Names that have left the pool rival nobody, or it would be drained to its hottest keys. */
-    search->credit =
-        CLAMP(search->credit - taken * evictor->effort, 0,
-              MAX(FEWEST_JUDGED, (double)evictor->pool.count) + (double)evictor->sifter.count);
+    search->credit = CLAMP(search->credit - taken * evictor->effort, 0,
+                           MAX(FEWEST_JUDGED, (double)pool_count(&evictor->pool)) +
+                               (double)evictor->sifter.count);
     search->owed =
         CLAMP(search->owed + taken * 0.5 / usual_share(evictor->scene->settings->samples) - scanned,
               0, POOL_CAPACITY);

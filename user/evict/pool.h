@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/hashset.h"
+#include "base/heap.h"
 #include "policy/policy.h"
 
 struct candidate {
@@ -23,18 +24,21 @@ static inline struct bytes candidate_name(const struct candidate *candidate)
 /* Starts as zeros, but for `capacity`. */
 struct pool {
     size_t capacity;
-    size_t count, room, name_bytes;
-    struct pool_entry *heap;
+    size_t name_bytes;
+    struct heap heap;
     struct hashset members;
 };
+
+static inline size_t pool_count(const struct pool *pool)
+{
+    return pool->heap.count;
+}
 
 /* Takes the candidate, and frees it if its key is there already. */
 void pool_add(struct pool *pool, struct candidate *candidate);
 bool pool_has(const struct pool *pool, uint64_t hash);
 /* Infinite if the pool is empty. */
 double pool_lowest(const struct pool *pool);
-/* How many score at most `ceiling`, counting no further than `enough`. */
-size_t pool_count_up_to(const struct pool *pool, double ceiling, size_t enough);
 /* The caller frees the candidate, or adds it again. Null if the pool is empty. */
 struct candidate *pool_take(struct pool *pool);
 /* `keep` may change a candidate's score. */

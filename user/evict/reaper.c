@@ -16,14 +16,10 @@
 #define EVEN_MEMORY_MS 250
 #define MAX_PRETENDED  (1U << 22)
 
-/*
- * Replies with each key's TTL. It has no shebang, so every server runs it when out of memory.
- * The batch probe knows it by its first line.
- */
+/* Replies with each key's TTL. With no shebang, every server runs it when out of memory. */
 static const char delete_if_volatile[] =
-    "--keyheat\n"
-    "local r={} for i,k in ipairs(KEYS) do r[i]=redis.call('PTTL',k) "
-    "if r[i]>=0 then redis.call('UNLINK',k) end end return r";
+    OWN_SCRIPT_MARK "local r={} for i,k in ipairs(KEYS) do r[i]=redis.call('PTTL',k) "
+                    "if r[i]>=0 then redis.call('UNLINK',k) end end return r";
 
 struct victim {
     struct candidate *candidate; /* null: dropped from the batch */
@@ -85,7 +81,7 @@ static void take_lowest(struct reaper *reaper, struct pool *pool)
     uint64_t mean = (uint64_t)reaper_mean_bytes(reaper);
 
     for (uint64_t bytes = 0; bytes < order->bytes && reaper->count < order->most_keys &&
-                             pool->count && pool_lowest(pool) <= order->ceiling;) {
+                             pool_count(pool) && pool_lowest(pool) <= order->ceiling;) {
         struct candidate *candidate = pool_take(pool);
         double pooled = candidate->score;
 
@@ -134,10 +130,7 @@ void reaper_choose(struct reaper *reaper, struct conn *conn, struct pool *pool,
     reaper->generation = scene_generation(reaper->scene);
     if (scene_forbids(reaper->scene))
         return;
-    if (reaper->room < order->most_keys) {
-        reaper->room = order->most_keys;
-        reaper->victims = must(reallocarray(reaper->victims, reaper->room, sizeof(struct victim)));
-    }
+    RESERVE(reaper->victims, reaper->room, order->most_keys);
     probe_drain(*reaper->scene->probe);
     take_lowest(reaper, pool);
     if (order->careful || reaper->scene->settings->eviction_log || reaper->scene->settings->dry_run)

@@ -126,11 +126,7 @@ bool sifter_add(struct sifter *sifter, struct pool *pool, double ceiling, int db
     if (!question.size && !question.ttl && !question.history) {
         pool_add(pool, candidate);
     } else if (sifter->count < MAX_QUESTIONS) {
-        if (sifter->count == sifter->room) {
-            sifter->room = MAX(64, 2 * sifter->room);
-            sifter->questions =
-                must(reallocarray(sifter->questions, sifter->room, sizeof(question)));
-        }
+        RESERVE(sifter->questions, sifter->room, sifter->count + 1);
         question.candidate = candidate;
         question.pool = pool;
         question.ceiling = ceiling;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/fields.h"
 #include "base/log.h"
 #include "base/outfile.h"
 #include "base/text.h"
@@ -101,7 +102,7 @@ static void load(struct backstop *backstop)
             backstop->original.maxmemory = original.maxmemory;
         if (!strcmp(now->policy, before.policy) || !strcmp(now->policy, next.policy))
             memcpy(backstop->original.policy, original.policy, sizeof(original.policy));
-        backstop->tenacity = (int)json_integer_value(json_object_get(json, "tenacity"));
+        backstop->tenacity = (int)field_count(json, "tenacity");
         log_line("an earlier keyheat left its backstop on the server; the original settings are "
                  "maxmemory %" PRIu64 " and maxmemory-policy %s",
                  backstop->original.maxmemory, backstop->original.policy);

@@ -1,6 +1,7 @@
 #include "govern/buffers.h"
 
 #include "base/clock.h"
+#include "server/clients.h"
 
 /* What an idle client holds, in buffers that never balloon. */
 #define CLIENT_BYTES 40960
@@ -27,8 +28,7 @@ bool buffers_check(struct buffers *buffers, struct conn *conn, const struct serv
 
     if (clock_ms() - buffers->checked_ms < pause_ms)
         return false;
-    info_queue_clients(conn);
-    if (!info_read_clients(conn, &held))
+    if (!clients_ask_buffers(conn, &held))
         held.unread_replies = LESS(info->client_memory, info->clients * CLIENT_BYTES);
     /* A huge write on its way in gets room, as it would from the server, but not the whole cache.
      */

@@ -93,12 +93,6 @@ size_t heat_slots(const struct heat *heat)
     return page_count(&heat->now) * PAGE_SLOTS;
 }
 
-size_t heat_memory(const struct heat *heat)
-{
-    return (page_count(&heat->now) + page_count(&heat->old)) * sizeof(struct table_page) +
-           sizeof(struct board);
-}
-
 uint64_t heat_hash(const struct heat *heat, int db, struct bytes name)
 {
     return hash_key(board_seed(heat->board), board_label(heat->board, db), name.data, name.len);

@@ -44,8 +44,6 @@ void heat_close(struct heat *heat);
 
 struct board *heat_board(const struct heat *heat);
 size_t heat_slots(const struct heat *heat);
-/* Bytes of the tables and the board. */
-size_t heat_memory(const struct heat *heat);
 
 uint64_t heat_hash(const struct heat *heat, int db, struct bytes name);
 /* Null if the key has no slot. The pointer is good until the caller next waits. */

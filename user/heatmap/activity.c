@@ -133,7 +133,7 @@ static json_t *label_json(const struct series *series, struct redactor *redactor
         return json_string(TRAFFIC_OTHER);
 
     sds raw = text_append_unescaped(must(sdsempty()), bytes_of(series->prefix));
-    sds label = redact_pattern(redactor, must(sdsempty()), (struct bytes){raw, sdslen(raw)});
+    sds label = redact_pattern(redactor, must(sdsempty()), bytes_of_sds(raw));
     sdsfree(raw);
     return json_of_sds(label);
 }

@@ -109,7 +109,7 @@ static json_t *trait_finding(const json_t *model, enum trait trait, uint64_t col
 static json_t *missed_item(const json_t *entry, const struct overview_source *source)
 {
     sds raw = text_append_unescaped(must(sdsempty()), bytes_of(field_text(entry, "key")));
-    struct bytes name = {raw, sdslen(raw)};
+    struct bytes name = bytes_of_sds(raw);
     double rate = field_number(entry, "misses_per_s");
     char pattern[PREFIX_MAX];
     json_t *item = NULL;

@@ -54,6 +54,6 @@ bool heat_row_unpack(struct bytes *packed, struct heat_row *row)
     row->db = head.db;
     row->name = (struct bytes){packed->data + sizeof(head), head.name_len};
     memcpy(row->cells, head.cells, sizeof(row->cells));
-    *packed = (struct bytes){packed->data + len, packed->len - len};
+    bytes_skip(packed, len);
     return true;
 }

@@ -1,6 +1,5 @@
 #include "heatmap/listing.h"
 
-#include <csv.h>
 #include <jansson.h>
 #include <stdlib.h>
 
@@ -64,22 +63,9 @@ static void set_key(struct listing *listing, struct bytes name)
         listing->key = text_append_key(listing->key, name);
 }
 
-/* Quoted wherever some reader would split or trim it, and bare otherwise, for cut and awk. */
-static sds append_csv_cell(sds out, sds text)
-{
-    size_t len = sdslen(text);
-    size_t room = 2 * len + 2;
-
-    if (len && !strpbrk(text, ",\"; "))
-        return must(sdscatsds(out, text));
-    out = must(sdsMakeRoomFor(out, room));
-    sdsIncrLen(out, csv_write(out + sdslen(out), room, text, len));
-    return out;
-}
-
 static sds append_csv(const struct listing *listing, sds out, const struct heat_row *row)
 {
-    out = append_csv_cell(must(sdscatfmt(out, "%i,", row->db)), listing->key);
+    out = text_append_csv_cell(must(sdscatfmt(out, "%i,", row->db)), listing->key);
     for (int i = 0; i < CELL_COUNT; i++)
         out = must(row->cells[i] == CELL_UNKNOWN ? sdscatlen(out, ",", 1)
                                                  : sdscatfmt(out, ",%I", (long long)row->cells[i]));

@@ -118,8 +118,7 @@ static json_t *branch_json(struct overview *overview, struct prefix_node *node, 
 
     node = end_of_run(node, &pattern);
 
-    sds label = redact_pattern(overview->source->redactor, must(sdsempty()),
-                               (struct bytes){pattern, sdslen(pattern)});
+    sds label = redact_pattern(overview->source->redactor, must(sdsempty()), bytes_of_sds(pattern));
     json_t *json = node_json(overview, node,
                              json_of_sds(sdscat(label, node->child_count ? "…" : "")), pattern);
     sdsfree(pattern);
@@ -185,8 +184,8 @@ static void list_rank(struct overview *overview, struct shortlist *list, size_t 
 {
     if (rank == 0)
         shortlist_sort(list);
-    if (rank < list->count)
-        list_key(overview, list->entries[rank].key);
+    if (rank < list->heap.count)
+        list_key(overview, list->heap.entries[rank].item);
 }
 
 static void list_leaves(struct overview *overview, struct prefix_node *node, size_t rank)

@@ -19,7 +19,7 @@ static bool is_inner(struct bytes part)
 
 static struct bytes part_of(const struct prefix_node *node)
 {
-    return (struct bytes){node->part, sdslen(node->part)};
+    return bytes_of_sds(node->part);
 }
 
 static struct bytes take_part(struct bytes *pattern)
@@ -30,7 +30,7 @@ static struct bytes take_part(struct bytes *pattern)
         part.len++;
     while (part.len < pattern->len && prefix_is_separator(part.data[part.len]))
         part.len++;
-    *pattern = (struct bytes){part.data + part.len, pattern->len - part.len};
+    bytes_skip(pattern, part.len);
     return part;
 }
 

@@ -26,44 +26,17 @@ static void release(struct kept_key *key)
         free(key);
 }
 
-static void push(struct shortlist *list, struct shortlist_entry entry)
-{
-    size_t at = list->count++;
-
-    for (; at && list->entries[(at - 1) / 2].score > entry.score; at = (at - 1) / 2)
-        list->entries[at] = list->entries[(at - 1) / 2];
-    list->entries[at] = entry;
-}
-
-static void replace_lowest(struct shortlist *list, struct shortlist_entry entry)
-{
-    struct shortlist_entry *entries = list->entries;
-    size_t at = 0;
-
-    release(entries[0].key); /* NOLINT(clang-analyzer-unix.Malloc): it cannot count holders */
-    for (size_t child; (child = 2 * at + 1) < list->count; at = child) {
-        child += child + 1 < list->count && entries[child + 1].score < entries[child].score;
-        if (entries[child].score >= entry.score)
-            break;
-        entries[at] = entries[child];
-    }
-    entries[at] = entry;
-}
-
 static bool would_take(const struct shortlist *list, double score)
 {
-    return list->count < list->capacity || score > list->entries[0].score;
+    return list->heap.count < list->capacity || score > list->heap.entries[0].score;
 }
 
-static void take(struct shortlist *list, struct shortlist_entry entry)
+static void take(struct shortlist *list, double score, struct kept_key *key)
 {
-    if (!list->entries)
-        list->entries = must(calloc(list->capacity, sizeof(*list->entries)));
-    entry.key->holders++;
-    if (list->count < list->capacity)
-        push(list, entry);
-    else
-        replace_lowest(list, entry);
+    key->holders++;
+    if (list->heap.count == list->capacity)
+        release(heap_pop(&list->heap));
+    heap_push(&list->heap, score, key);
 }
 
 void shortlist_offer(struct shortlist *list, double score, struct offer *offer)
@@ -72,32 +45,32 @@ void shortlist_offer(struct shortlist *list, double score, struct offer *offer)
         return;
     if (!offer->copy)
         offer->copy = copy_key(offer);
-    take(list, (struct shortlist_entry){score, offer->copy});
+    take(list, score, offer->copy);
 }
 
 void shortlist_merge(struct shortlist *to, const struct shortlist *from)
 {
-    for (size_t i = 0; i < from->count; i++)
-        if (would_take(to, from->entries[i].score))
-            take(to, from->entries[i]);
+    for (size_t i = 0; i < from->heap.count; i++)
+        if (would_take(to, from->heap.entries[i].score))
+            take(to, from->heap.entries[i].score, from->heap.entries[i].item);
 }
 
 static int by_falling_score(const void *left, const void *right)
 {
-    const struct shortlist_entry *a = left, *b = right;
+    const struct heap_entry *a = left, *b = right;
 
     return (a->score < b->score) - (a->score > b->score);
 }
 
 void shortlist_sort(struct shortlist *list)
 {
-    if (list->count)
-        qsort(list->entries, list->count, sizeof(*list->entries), by_falling_score);
+    if (list->heap.count)
+        qsort(list->heap.entries, list->heap.count, sizeof(*list->heap.entries), by_falling_score);
 }
 
 void shortlist_free(struct shortlist *list)
 {
-    for (size_t i = 0; i < list->count; i++)
-        release(list->entries[i].key);
-    free(list->entries);
+    for (size_t i = 0; i < list->heap.count; i++)
+        release(list->heap.entries[i].item);
+    free(list->heap.entries);
 }

@@ -1,6 +1,7 @@
 /* The keys with the highest scores so far. One copy of a key serves every list that it is on. */
 #pragma once
 
+#include "base/heap.h"
 #include "heatmap/heat_row.h"
 
 /* Longer names are cut, so that a page's size does not depend on them. */
@@ -23,15 +24,10 @@ struct offer {
     struct kept_key *copy;
 };
 
-struct shortlist_entry {
-    double score;
-    struct kept_key *key;
-};
-
 /* Starts as zeros, but for `capacity`. */
 struct shortlist {
-    size_t capacity, count;
-    struct shortlist_entry *entries; /* a heap, lowest score first */
+    size_t capacity;
+    struct heap heap; /* of kept keys */
 };
 
 void shortlist_offer(struct shortlist *list, double score, struct offer *offer);

@@ -208,11 +208,8 @@ bool batch_needs_survey(const struct batch *batch)
 /* The connection is made anew after a failure, such as the server's timeout for idle clients. */
 static const redisReply *ask(struct batch *batch, const char *command, struct error *error)
 {
-    if (batch->conn && conn_failure(batch->conn)) {
-        conn_close(batch->conn);
-        batch->conn = NULL;
-    }
-    if (!batch->conn && !(batch->conn = conn_open(batch->options->server, error)))
+    batch->conn = conn_renew(batch->conn, batch->options->server, error);
+    if (!batch->conn)
         return NULL;
     conn_set_timeout(batch->conn, SURVEY_TIMEOUT_MS);
 

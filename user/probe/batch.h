@@ -15,12 +15,12 @@ struct batch;
 
 /* Attaches the probe. Its touches count only once the relay is switched to it. Waits. */
 struct batch *batch_open(const struct probe_options *options, struct error *error);
-/* Waits. Nothing else may use `batch` from the call on. */
 /*
  * Asks what batch_open() will ask. The server keeps memory for each new kind of command, and
  * Valkey for each answer too; taken at a switch of probes, that would push it over its limit.
  */
 void batch_rehearse(const struct probe_options *options);
+/* Waits. Nothing else may use `batch` from the call on. */
 void batch_close(struct batch *batch);
 
 /* Empties the ring, and returns how many bytes it took. Does not wait. */

@@ -4,6 +4,9 @@
 #include "heat/heat.h"
 #include "server/info.h"
 
+/* keyheat's own scripts start with this. The batch probe takes them to only peek at their keys. */
+#define OWN_SCRIPT_MARK "--keyheat\n"
+
 enum probe_mode {
     PROBE_AUTO,
     PROBE_FUNCTION,
@@ -30,6 +33,7 @@ struct probe_options {
 
 struct probe_status {
     const char *name; /* of the probe in use */
+    bool batch;       /* which is not the function probe */
     /* Null while heat can be trusted; else why not, in words. Nothing is evicted meanwhile. */
     const char *doubt;
     double seen_share;  /* of the server's look-ups, lately */

@@ -11,12 +11,6 @@
 
 /* Each step takes some of the input, and returns false if that is not a request. */
 
-static void consume(struct bytes *input, size_t length)
-{
-    input->data += length;
-    input->len -= length;
-}
-
 static void drop_partial(struct request *request)
 {
     free(request->partial);
@@ -41,7 +35,7 @@ static void give_word(struct request *request, const char *kept, uint32_t length
 
 static bool give_inline_words(struct request *request, sds *words, int count)
 {
-    if (!commands_find(request->session.commands, NULL, (struct bytes){*words, sdslen(*words)}))
+    if (!commands_find(request->session.commands, NULL, bytes_of_sds(*words)))
         return false; /* more likely another protocol than a typing error */
     session_begin(&request->session, count);
     for (int i = 0; i < count; i++) {
@@ -69,7 +63,7 @@ static bool step_inline(struct request *request, struct bytes *input)
     request->partial = must(realloc(request->partial, request->partial_len + length + 1));
     *(char *)mempcpy(request->partial + request->partial_len, input->data, length) = 0;
     request->partial_len += length;
-    consume(input, length);
+    bytes_skip(input, length);
     if (!line_end)
         return true;
 
@@ -84,7 +78,7 @@ static bool step_inline(struct request *request, struct bytes *input)
 
 static void expect_number(struct request *request, struct bytes *input, enum request_phase phase)
 {
-    consume(input, 1);
+    bytes_skip(input, 1);
     request->number = 0;
     request->negative = false;
     request->phase = phase;
@@ -121,7 +115,7 @@ static int read_number(struct request *request, struct bytes *input)
             found = -1;
     }
     request->number = number;
-    consume(input, at);
+    bytes_skip(input, at);
     return found;
 }
 
@@ -178,7 +172,7 @@ static bool step_body(struct request *request, struct bytes *input)
 
     if (request->wanted && (piece.len < request->number || piece.len > HASH_SPAN))
         keep_piece(request, piece);
-    consume(input, piece.len);
+    bytes_skip(input, piece.len);
     request->body_left -= piece.len;
     if (request->body_left)
         return true;
@@ -195,7 +189,7 @@ static bool step_body(struct request *request, struct bytes *input)
 
 static bool step_body_end(struct request *request, struct bytes *input)
 {
-    for (; request->body_left && input->len; request->body_left--, consume(input, 1))
+    for (; request->body_left && input->len; request->body_left--, bytes_skip(input, 1))
         if (*input->data != (request->body_left == 2 ? '\r' : '\n'))
             return false;
     if (request->body_left)

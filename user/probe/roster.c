@@ -9,6 +9,7 @@
 
 #include "base/number.h"
 #include "base/util.h"
+#include "server/clients.h"
 #include "server/process.h"
 #include "wiring.h"
 
@@ -70,49 +71,18 @@ void roster_ask(struct roster *roster)
             client_ask(roster->clients[fd]);
 }
 
-/* Takes what comes before `separator` off the front of `text`. */
-static struct bytes take_until(struct bytes *text, char separator)
-{
-    const char *end = memchr(text->data, separator, text->len);
-    struct bytes part = {text->data, end ? (size_t)(end - text->data) : text->len};
-    size_t taken = part.len + (end != NULL);
-
-    *text = (struct bytes){text->data + taken, text->len - taken};
-    return part;
-}
-
-/* `label` starts with a space, which no client's name can hold. */
-static struct bytes field(struct bytes line, const char *label)
-{
-    const char *found = memmem(line.data, line.len, label, strlen(label));
-
-    if (!found)
-        return bytes_of("");
-    found += strlen(label);
-    return take_until(&(struct bytes){found, line.data + line.len - found}, ' ');
-}
-
-static uint64_t number_field(struct bytes line, const char *label, uint64_t otherwise)
-{
-    long long number;
-
-    return number_parse_integer(field(line, label), &number) && number >= 0 ? (uint64_t)number
-                                                                            : otherwise;
-}
-
 static void answer_line(struct roster *roster, struct bytes line)
 {
-    uint64_t fd = number_field(line, " fd=", UINT64_MAX);
+    uint64_t fd = clients_number(line, " fd=", UINT64_MAX);
 
     if (fd >= roster->room || !roster->clients[fd] || !roster->clients[fd]->asked.open)
         return;
     /* The words of a blocked command are still held, though it was read to its end. */
-    struct bytes flags = field(line, " flags=");
-    bool blocked = memchr(flags.data, 'b', flags.len);
+    bool blocked = clients_has_flag(line, 'b');
     struct client_report report = {
-        .db = number_field(line, " db=", 0),
-        .unfinished_bytes = number_field(line, " qbuf=", UINT32_MAX) +
-                            (blocked ? 0 : number_field(line, " argv-mem=", 0)),
+        .db = clients_number(line, " db=", 0),
+        .unfinished_bytes = clients_number(line, " qbuf=", UINT32_MAX) +
+                            (blocked ? 0 : clients_number(line, " argv-mem=", 0)),
     };
 
     client_answer(roster->clients[fd], &report);
@@ -121,7 +91,7 @@ static void answer_line(struct roster *roster, struct bytes line)
 void roster_answer(struct roster *roster, struct bytes client_list)
 {
     while (client_list.len)
-        answer_line(roster, take_until(&client_list, '\n'));
+        answer_line(roster, bytes_take_until(&client_list, '\n'));
     for (size_t fd = 0; fd < roster->room; fd++)
         if (roster->clients[fd])
             client_answer(roster->clients[fd], NULL);

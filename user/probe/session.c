@@ -5,6 +5,7 @@
 
 #include "base/number.h"
 #include "base/util.h"
+#include "probe/probe.h"
 
 #define SHORT_WORD 20 /* no number or keyword is longer */
 #define FIRST_ROOM 1000
@@ -27,10 +28,7 @@ static void add_intent(struct session *session, unsigned effects, struct word na
 
     if (session->used - session->settled > UNSETTLED_MAX)
         session->settled = session->used;
-    if (session->room - session->used < size) {
-        session->room = MAX(FIRST_ROOM, 2 * (session->used + size));
-        session->intents = must(realloc(session->intents, session->room));
-    }
+    RESERVE(session->intents, session->room, MAX(FIRST_ROOM, session->used + size));
     struct intent *intent = intent_at(session, session->used);
 
     intent->db = session->db;
@@ -175,8 +173,7 @@ static void take_argument(struct session *session, struct word word)
     else if (role == ROLE_COPY && session->index > 2)
         session->opaque |= bytes_is(word.kept, "DB");
     else if (role == ROLE_EVAL && session->index == 1)
-        session->own_script = word.kept.len >= strlen(OWN_SCRIPT_MARK) &&
-                              !memcmp(word.kept.data, OWN_SCRIPT_MARK, strlen(OWN_SCRIPT_MARK));
+        session->own_script = bytes_start_with(word.kept, OWN_SCRIPT_MARK);
 }
 
 bool session_word(struct session *session, struct word word)

@@ -7,9 +7,6 @@
 #include "hash.h"
 #include "probe/commands.h"
 
-/* keyheat's own scripts start with this. They only ask for each declared key's TTL. */
-#define OWN_SCRIPT_MARK "--keyheat\n"
-
 /* A word longer than HASH_SPAN is abridged to the bytes that its hash takes in. */
 struct word {
     struct bytes kept;

@@ -397,7 +397,8 @@ int steer_configure(struct steer *steer, enum probe_mode mode, bool exact_writes
 
 void steer_status(const struct steer *steer, struct probe_status *status)
 {
-    status->name = steer_on_batch(steer) ? "batch" : "function";
+    status->batch = steer_on_batch(steer);
+    status->name = status->batch ? "batch" : "function";
     status->reason = steer->reason.text;
     status->map_bytes += steer->batch ? -(ssize_t)READS_RING_BYTES : READS_RING_BYTES;
     status->switches = steer->switches;

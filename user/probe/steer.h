@@ -19,5 +19,5 @@ int steer_configure(struct steer *steer, enum probe_mode mode, bool exact_writes
 /* As batch_drain(), if the batch probe is attached. */
 size_t steer_drain(struct steer *steer);
 bool steer_on_batch(const struct steer *steer);
-/* Fills in `name`, `reason`, `switches` and `server_cost`, and adds to `map_bytes`. */
+/* Fills in `batch`, `name`, `reason`, `switches` and `server_cost`, and adds to `map_bytes`. */
 void steer_status(const struct steer *steer, struct probe_status *status);

@@ -273,11 +273,9 @@ void books_review(struct books *books)
         lose_names(books);
     }
     /* Only the function probe sees what the server and its scripts delete. */
-    bool blind = strcmp(probe.name, "function") != 0;
-
-    add_unseen(books, blind ? unnamed : 0);
+    add_unseen(books, probe.batch ? unnamed : 0);
     for (size_t i = 0; i < books->count; i++)
-        books->all[i].tenant.blind = blind;
+        books->all[i].tenant.blind = probe.batch;
     share_rosters(books);
 }
 

@@ -49,11 +49,6 @@ struct round {
     uint64_t wait_us;
 };
 
-static uint64_t time_left(uint64_t due, uint64_t now)
-{
-    return LESS(due, now);
-}
-
 static void come_back(struct round *round, uint64_t wait_us)
 {
     round->wait_us = MIN(round->wait_us, wait_us);
@@ -466,6 +461,6 @@ uint64_t enforcer_round(struct enforcer *enforcer, struct conn *conn)
     if (books->check.book || books->concluding || !in_step(&round))
         come_back(&round, 0);
     if (books->recounting || enforcer->scan_debt > 0)
-        come_back(&round, time_left(enforcer->next_scan_us, clock_us()));
+        come_back(&round, clock_us_until(enforcer->next_scan_us));
     return round.wait_us;
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/fields.h"
 #include "base/util.h"
 
 /* A name that ends in _total is a counter, and any other a gauge. */
@@ -81,21 +82,16 @@ static sds append_value(sds out, const json_t *value)
     return sdscatprintf(out, " %.12g\n", json_real_value(value));
 }
 
-static const char *text_of(const json_t *fields, const char *field)
-{
-    return json_string_value(json_object_get(fields, field)) ?: "";
-}
-
 static sds append_state(sds out, const json_t *fields)
 {
     out = append_header(out, "info", "gauge", "What is attached and in force; always 1.");
     out = append_label(sdscat(out, "keyheat_info{"), "version", KEYHEAT_VERSION);
     for (size_t i = 0; i < COUNT_OF(info_labels); i++)
-        out = append_label(sdscat(out, ","), info_labels[i], text_of(fields, info_labels[i]));
+        out = append_label(sdscat(out, ","), info_labels[i], field_text(fields, info_labels[i]));
     out = append_header(sdscat(out, "} 1\n"), "state", "gauge", "1 for the daemon's state.");
     for (size_t i = 0; i < COUNT_OF(states); i++)
         out = sdscatfmt(out, "keyheat_state{state=\"%s\"} %i\n", states[i],
-                        strcmp(text_of(fields, "state"), states[i]) == 0);
+                        strcmp(field_text(fields, "state"), states[i]) == 0);
     return out;
 }
 

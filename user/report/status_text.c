@@ -1,18 +1,9 @@
+#include "base/fields.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "report/status.h"
 
 #define LABEL "%-10s"
-
-static const char *words(const json_t *fields, const char *name)
-{
-    return json_string_value(json_object_get(fields, name)) ?: "";
-}
-
-static double number(const json_t *fields, const char *name)
-{
-    return json_number_value(json_object_get(fields, name));
-}
 
 /* These three take the field itself, and show a dash if it is absent. */
 static struct short_text as_count(const json_t *field)
@@ -40,16 +31,16 @@ static struct short_text as_percent(const json_t *field)
 
 static void print_state(FILE *out, const json_t *fields)
 {
-    const char *reason = words(fields, "state_reason");
+    const char *reason = field_text(fields, "state_reason");
 
-    fprintf(out, "%s%s%s\n", words(fields, "state"), *reason ? ": " : "", reason);
+    fprintf(out, "%s%s%s\n", field_text(fields, "state"), *reason ? ": " : "", reason);
 }
 
 static void print_memory(FILE *out, const json_t *fields)
 {
-    double used =
-        MAX(number(fields, "used_memory") - number(fields, "mem_not_counted_for_evict"), 0);
-    double limit = number(fields, "maxmemory");
+    double used = MAX(
+        field_number(fields, "used_memory") - field_number(fields, "mem_not_counted_for_evict"), 0);
+    double limit = field_number(fields, "maxmemory");
 
     fputs(text_size((uint64_t)used).text, out);
     if (limit > 0)
@@ -68,14 +59,15 @@ static void print_servers(FILE *out, const json_t *shards)
         fprintf(out, LABEL, "State");
         print_state(out, fields);
         fprintf(out, LABEL "%s %s, pid %.0f; set to %s and %s\n", "Server",
-                words(fields, "server_name"), words(fields, "server_version"),
-                number(fields, "server_pid"),
-                number(fields, "server_maxmemory") > 0 ? SIZE("server_maxmemory") : "no limit",
-                words(fields, "server_maxmemory_policy"));
+                field_text(fields, "server_name"), field_text(fields, "server_version"),
+                field_number(fields, "server_pid"),
+                field_number(fields, "server_maxmemory") > 0 ? SIZE("server_maxmemory")
+                                                             : "no limit",
+                field_text(fields, "server_maxmemory_policy"));
         return;
     }
     json_array_foreach (shards, i, fields) {
-        fprintf(out, LABEL "pid %.0f, ", i ? "" : "Shards", number(fields, "server_pid"));
+        fprintf(out, LABEL "pid %.0f, ", i ? "" : "Shards", field_number(fields, "server_pid"));
         print_memory(out, fields);
         fputs(", ", out);
         print_state(out, fields);
@@ -84,8 +76,8 @@ static void print_servers(FILE *out, const json_t *shards)
 
 static void print_traffic(FILE *out, const json_t *fields)
 {
-    double hits = number(fields, "keyspace_hits");
-    double reads = hits + number(fields, "keyspace_misses");
+    double hits = field_number(fields, "keyspace_hits");
+    double reads = hits + field_number(fields, "keyspace_misses");
 
     if (reads > 0)
         fprintf(out, LABEL "%.1f%% hits (%s hits, %s misses)\n", "Reads", 100 * hits / reads,
@@ -95,16 +87,17 @@ static void print_traffic(FILE *out, const json_t *fields)
     fprintf(out, LABEL "%s keys (%s) by keyheat, %s by the server; %s expired\n", "Evicted",
             COUNT("evicted_keys"), SIZE("evicted_bytes"), COUNT("server_evicted_keys"),
             COUNT("expired_keys"));
-    if (number(fields, "dry_run_keys") > 0)
+    if (field_number(fields, "dry_run_keys") > 0)
         fprintf(out, LABEL "%s keys would have been evicted\n", "Dry run", COUNT("dry_run_keys"));
 }
 
 static void print_observation(FILE *out, const json_t *fields)
 {
-    const char *reason = words(fields, "probe_reason");
-    const char *doubt = words(fields, "probe_doubt");
+    const char *reason = field_text(fields, "probe_reason");
+    const char *doubt = field_text(fields, "probe_doubt");
 
-    fprintf(out, LABEL "%s%s%s\n", "Probe", words(fields, "probe"), *reason ? ": " : "", reason);
+    fprintf(out, LABEL "%s%s%s\n", "Probe", field_text(fields, "probe"), *reason ? ": " : "",
+            reason);
     fprintf(out, LABEL "%s accesses, lately %s of the server's; %s events dropped\n", "Seen",
             COUNT("observed_accesses"), PERCENT("probe_seen_share"), COUNT("dropped_events"));
     if (*doubt && strcmp(doubt, "none") != 0)
@@ -129,7 +122,7 @@ static void print_rule(FILE *out, const json_t *fields, const char *prefix, cons
 
 static void print_rules(FILE *out, const json_t *fields)
 {
-    size_t count = (size_t)number(fields, "rules");
+    size_t count = (size_t)field_number(fields, "rules");
 
     if (!count)
         return;
@@ -150,7 +143,7 @@ void status_print(FILE *out, json_t *merged, json_t *shards)
     print_servers(out, shards);
     fprintf(out, LABEL, "Memory");
     print_memory(out, merged);
-    fprintf(out, "\n" LABEL "%s\n", "Policy", words(merged, "maxmemory_policy"));
+    fprintf(out, "\n" LABEL "%s\n", "Policy", field_text(merged, "maxmemory_policy"));
     fprintf(out, LABEL "%s, of which about %s are tracked\n", "Keys",
             as_count(json_object_get(merged, "keys")).text,
             as_count(json_object_get(merged, "tracked_keys")).text);

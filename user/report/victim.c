@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/fields.h"
 #include "base/text.h"
 
 struct victim victim_of(const struct eviction *eviction, const struct lfu_params *lfu)
@@ -88,20 +89,15 @@ sds victim_append_mention(sds out, int db, struct bytes name)
     return out;
 }
 
-static const char *text_of(const json_t *object, const char *field)
-{
-    return json_string_value(json_object_get(object, field)) ?: "unknown";
-}
-
 sds victim_append_words(sds out, const json_t *object)
 {
     const json_t *age = json_object_get(object, "age");
     const json_t *heat = json_object_get(object, "heat");
 
-    out = sdscatprintf(out, "for %s under %s: %s%s", text_of(object, "reason"),
-                       text_of(object, "policy"),
+    out = sdscatprintf(out, "for %s under %s: %s%s", field_text(object, "reason"),
+                       field_text(object, "policy"),
                        json_is_true(json_object_get(object, "bytes_estimated")) ? "about " : "",
-                       text_size(json_integer_value(json_object_get(object, "bytes"))).text);
+                       text_size(field_count(object, "bytes")).text);
     if (json_is_number(age))
         out = sdscatprintf(out, ", idle %s", text_duration(json_number_value(age) * 1000).text);
     if (!json_is_integer(heat))

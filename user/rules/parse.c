@@ -20,11 +20,6 @@ struct setting {
     const char *text;
 };
 
-static struct bytes word_bytes(sds word)
-{
-    return (struct bytes){word, sdslen(word)};
-}
-
 static int refuse(const struct setting *setting, sds word, const char *why, struct error *error)
 {
     sds quoted = text_append_key(sdsempty(), (struct bytes){word, MIN(sdslen(word), QUOTED_BYTES)});
@@ -41,12 +36,12 @@ static int parse_subject(const struct setting *setting, sds word, struct rule *r
     long long db;
 
     if (setting->by_db) {
-        if (!number_parse_integer(word_bytes(word), &db) || db < 0 || db > INT_MAX)
+        if (!number_parse_integer(bytes_of_sds(word), &db) || db < 0 || db > INT_MAX)
             return refuse(setting, word, "is not a database number", error);
         rule->db = (int)db;
         return 0;
     }
-    rule->glob = word_bytes(word);
+    rule->glob = bytes_of_sds(word);
     if (rule->glob.len > RULES_MAX_GLOB_SIZE)
         return refuse(setting, word, "is longer than the 1024 bytes that a glob may have", error);
     /* Taken as written, the first glob of "a:*, b:*" would quietly protect nothing. */
@@ -63,7 +58,7 @@ static int parse_amount(const struct setting *setting, sds word, struct rule *ru
     char *end;
 
     if (setting->kind == RULE_QUOTA)
-        return number_parse_size(word_bytes(word), &rule->quota_bytes)
+        return number_parse_size(bytes_of_sds(word), &rule->quota_bytes)
                    ? 0
                    : refuse(setting, word, "is not a size", error);
     rule->cost = strtod(word, &end);
@@ -103,7 +98,7 @@ static int add_rule(struct rule_list *list, const struct setting *setting, sds *
         return 0;
     if (!setting->by_db)
         rule.glob.data = must(sdsdup(words[0]));
-    rule.label = text_append_key(sdscat(sdsnew(setting->name), " "), word_bytes(words[0]));
+    rule.label = text_append_key(sdscat(sdsnew(setting->name), " "), bytes_of_sds(words[0]));
     list->rules[list->count++] = rule;
     return 0;
 }

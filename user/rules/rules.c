@@ -30,7 +30,7 @@ struct rules {
     struct rule_list list;
     unsigned kinds; /* a bit for each kind in the list */
     struct glob_rules owners, costs;
-    struct db_rule *dbs; /* by database, protection first */
+    struct db_rule *dbs; /* in order; where two rules name one, the protecting one */
     size_t db_count;
 };
 
@@ -76,12 +76,23 @@ static struct glob_rules index_globs(const struct rule_list *list, bool costs)
 
 static int by_database(const void *left, const void *right)
 {
-    const struct db_rule *a = left;
-    const struct db_rule *b = right;
+    return ((const struct db_rule *)left)->db - ((const struct db_rule *)right)->db;
+}
 
-    if (a->db != b->db)
-        return a->db < b->db ? -1 : 1;
-    return a->rule->index < b->rule->index ? -1 : 1;
+static const struct rule *find_by_database(const struct rules *rules, int db)
+{
+    const struct db_rule *found = bsearch(&(struct db_rule){.db = db}, rules->dbs, rules->db_count,
+                                          sizeof(*rules->dbs), by_database);
+
+    return found ? found->rule : NULL;
+}
+
+static bool is_indexed(const struct rules *rules, int db)
+{
+    for (size_t i = 0; i < rules->db_count; i++)
+        if (rules->dbs[i].db == db)
+            return true;
+    return false;
 }
 
 static void index_databases(struct rules *rules)
@@ -90,7 +101,7 @@ static void index_databases(struct rules *rules)
     for (size_t i = 0; i < rules->list.count; i++) {
         const struct rule *rule = &rules->list.rules[i];
 
-        if (!rule->glob.data)
+        if (!rule->glob.data && !is_indexed(rules, rule->db))
             rules->dbs[rules->db_count++] = (struct db_rule){rule->db, rule};
     }
     qsort(rules->dbs, rules->db_count, sizeof(*rules->dbs), by_database);
@@ -171,22 +182,6 @@ static const struct rule *find_by_name(const struct glob_rules *globs, struct by
     size_t found = globs->set ? globset_first(globs->set, name) : GLOBSET_NONE;
 
     return found == GLOBSET_NONE ? NULL : globs->ranked[found].rule;
-}
-
-static const struct rule *find_by_database(const struct rules *rules, int db)
-{
-    size_t low = 0;
-    size_t high = rules->db_count;
-
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-
-        if (rules->dbs[middle].db < db)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < rules->db_count && rules->dbs[low].db == db ? rules->dbs[low].rule : NULL;
 }
 
 const struct rule *rules_owner(const struct rules *rules, int db, struct bytes name)

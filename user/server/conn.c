@@ -113,10 +113,7 @@ static char *begin_command(struct conn *conn, struct bytes name, size_t size)
     }
     if (bytes_is(name, "SELECT"))
         conn->db = DB_UNKNOWN;
-    if (conn->size - conn->len < size) {
-        conn->size = MAX(2 * conn->size, conn->len + size);
-        conn->output = must(realloc(conn->output, conn->size));
-    }
+    RESERVE(conn->output, conn->size, conn->len + size);
     conn->queued++;
     return conn->output + conn->len;
 }
@@ -193,10 +190,7 @@ void conn_select(struct conn *conn, int db)
         return;
     snprintf(number, sizeof(number), "%d", db);
     conn_queue(conn, 2, (struct bytes[]){bytes_of("SELECT"), bytes_of(number)});
-    if (conn->select_count == conn->select_room) {
-        conn->select_room = 2 * conn->select_room + 8;
-        conn->selects = must(reallocarray(conn->selects, conn->select_room, sizeof(struct select)));
-    }
+    RESERVE(conn->selects, conn->select_room, conn->select_count + 1);
     conn->selects[conn->select_count++] = (struct select){conn->queued - 1, NO_HOLD};
     conn->db = db;
 }
@@ -379,4 +373,12 @@ struct conn *conn_open(struct server *server, struct error *error)
          silence_advice(conn));
     conn_close(conn);
     return NULL;
+}
+
+struct conn *conn_renew(struct conn *conn, struct server *server, struct error *error)
+{
+    if (conn && !conn->failed)
+        return conn;
+    conn_close(conn);
+    return conn_open(server, error);
 }

@@ -13,6 +13,8 @@ struct conn;
 
 /* Connects, also into another namespace, and authenticates. `server` must outlive it. */
 struct conn *conn_open(struct server *server, struct error *error);
+/* `conn` if that is good; else it is closed, if it is not null, and another is opened. */
+struct conn *conn_renew(struct conn *conn, struct server *server, struct error *error);
 /* To a Unix socket that needs no password, such as a daemon's control socket. */
 struct conn *conn_open_unix(const char *path, struct error *error);
 void conn_close(struct conn *conn);

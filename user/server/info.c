@@ -5,8 +5,6 @@
 
 #include "server/keys.h"
 
-#define LARGE_REQUEST_BYTES (1U << 20)
-
 static const struct number_field {
     const char *name;
     size_t len, offset;
@@ -56,10 +54,7 @@ static void take_database(struct server_info *info, struct bytes name, struct by
         .expires = number_after(value, ",expires="),
     };
 
-    if (info->db_count == info->db_room) {
-        info->db_room = MAX(16, 2 * info->db_room);
-        info->dbs = must(reallocarray(info->dbs, info->db_room, sizeof(db)));
-    }
+    RESERVE(info->dbs, info->db_room, info->db_count + 1);
     info->dbs[info->db_count++] = db;
     info->keys += db.keys;
     info->expires += db.expires;
@@ -140,45 +135,15 @@ void info_free(struct server_info *info)
     *info = (struct server_info){0};
 }
 
+static int by_number(const void *left, const void *right)
+{
+    return ((const struct db_info *)left)->db - ((const struct db_info *)right)->db;
+}
+
 const struct db_info *info_database(const struct server_info *info, int db)
 {
-    size_t low = 0;
-
-    for (size_t high = info->db_count; low < high;) {
-        size_t middle = (low + high) / 2;
-
-        if (info->dbs[middle].db < db)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < info->db_count && info->dbs[low].db == db ? &info->dbs[low] : NULL;
-}
-
-void info_queue_clients(struct conn *conn)
-{
-    conn_queuef(conn, "CLIENT LIST");
-}
-
-bool info_read_clients(struct conn *conn, struct client_buffers *buffers)
-{
-    const redisReply *reply = conn_reply(conn);
-
-    *buffers = (struct client_buffers){0};
-    if (!reply || reply->type != REDIS_REPLY_STRING)
-        return false;
-    for (const char *text = reply->str; *text; text += *text == '\n') {
-        struct bytes line = {text, strchrnul(text, '\n') - text};
-        uint64_t input = number_after(line, " qbuf=") + number_after(line, " qbuf-free=") +
-                         number_after(line, " argv-mem=") + number_after(line, " multi-mem=");
-
-        /* The server does not count what waits for a replica against its limit. */
-        if (!memmem(line.data, line.len, " flags=S", 8))
-            buffers->unread_replies += number_after(line, " omem=");
-        /* The allocator may have rounded it up by a quarter, which the server does not show. */
-        if (input > LARGE_REQUEST_BYTES)
-            buffers->large_requests += input + input / 4;
-        text += line.len;
-    }
-    return true;
+    if (!info->db_count)
+        return NULL;
+    return bsearch(&(struct db_info){.db = db}, info->dbs, info->db_count, sizeof(*info->dbs),
+                   by_number);
 }

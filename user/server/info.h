@@ -48,12 +48,3 @@ static inline bool info_keeps_lfu(const struct server_info *info)
 {
     return strstr(info->policy, "lfu");
 }
-
-struct client_buffers {
-    uint64_t unread_replies, large_requests; /* bytes */
-};
-
-/* INFO's figure for client buffers is up to a second old; CLIENT LIST is current. */
-void info_queue_clients(struct conn *conn);
-/* False if the server will not say. */
-bool info_read_clients(struct conn *conn, struct client_buffers *buffers);

@@ -72,8 +72,7 @@ bool inlet_parse_unix(const char *line, struct inlet *inlet)
 
 static void add(struct inlets *list, const struct inlet *inlet)
 {
-    if (powerof2(list->count))
-        list->items = must(reallocarray(list->items, MAX(2 * list->count, 1), sizeof(*inlet)));
+    RESERVE(list->items, list->room, list->count + 1);
     list->items[list->count++] = *inlet;
 }
 

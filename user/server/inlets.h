@@ -17,7 +17,7 @@ struct inlet {
 
 struct inlets {
     struct inlet *items;
-    size_t count;
+    size_t count, room;
 };
 
 /* All in the network namespace of `pid`. */

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/log.h"
 #include "service/quota.h"
 #include "service/tally.h"
@@ -85,7 +86,7 @@ static bool follow_rules(struct accounts *accounts)
     free(accounts->accounts);
     accounts->rules = next ? rules_share(rules) : NULL;
     accounts->accounts = next;
-    worker_wake(&accounts->worker);
+    sleeper_wake(&accounts->worker.sleeper);
     return next;
 }
 
@@ -202,7 +203,7 @@ static long step(void *context)
         tally_clear(&accounts->tally);
     if (!accounts->rules) {
         worker_hang_up(&accounts->worker);
-        return WORKER_IDLE;
+        return SLEEP_UNTIL_WOKEN;
     }
     /* Quotas cannot be kept until their own count is done, so that goes first. */
     if (!conn || quota_counting(daemon) || (!accounts->tally.holdings && !count_is_due(accounts)))
@@ -236,7 +237,7 @@ static void close_accounts(void *state)
 {
     struct accounts *accounts = state;
 
-    worker_stop(&accounts->worker);
+    sleeper_stop(&accounts->worker.sleeper);
     tally_clear(&accounts->tally);
     rules_free(accounts->rules);
     free(accounts->accounts);
@@ -374,7 +375,7 @@ static void info(void *state, json_t *fields)
     while (count < rules_count(accounts->rules) &&
            rules_at(accounts->rules, count)->kind != RULE_COST)
         count++;
-    json_object_set_new(fields, "rules", json_integer((json_int_t)count));
+    field_set_count(fields, "rules", count);
     if (accounts->holdings)
         put(fields, "rules", "counted_ms_ago",
             json_integer((json_int_t)(clock_ms() - accounts->counted_ms)));

@@ -7,11 +7,9 @@
  * instead, and touches past the budget are sat out: the pause is cut from the window's time.
  */
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/clock.h"
-#include "base/turn.h"
+#include "base/sleeper.h"
 #include "daemon/control.h"
 #include "service/capture.h"
 #include "trace/window.h"
@@ -37,9 +35,8 @@ struct adviser {
     uint64_t evictions, expiries; /* the totals when watching began */
     uint64_t start_memory;        /* when the window began, roughly */
 
-    pthread_t thread;
-    bool running, rung, collecting;
-    int bell;
+    struct sleeper sleeper;
+    bool rung, collecting;
     struct conn *conn;
     uint64_t connected_ms;
 };
@@ -161,22 +158,22 @@ static void collect(struct adviser *adviser)
 static void work(void *state)
 {
     struct adviser *adviser = state;
-    eventfd_t rings;
 
-    while (!adviser->daemon->stopping) {
-        turn_poll(&(struct pollfd){.fd = adviser->bell, .events = POLLIN}, 1, -1);
-        eventfd_read(adviser->bell, &rings);
-        if (!adviser->daemon->stopping)
+    while (!adviser->sleeper.stopping) {
+        if (adviser->rung && !adviser->daemon->stopping)
             collect(adviser);
+        sleeper_wait(&adviser->sleeper, -1, SLEEP_UNTIL_WOKEN);
     }
 }
 
 static void ring(struct adviser *adviser)
 {
-    if (!adviser->running)
-        adviser->running = turn_spawn(&adviser->thread, "advise", work, adviser) == 0;
+    struct error unused; /* the next ring tries again */
+
+    if (!adviser->sleeper.running)
+        sleeper_start(&adviser->sleeper, "advise", work, adviser, &unused);
     adviser->rung = true;
-    eventfd_write(adviser->bell, 1);
+    sleeper_wake(&adviser->sleeper);
 }
 
 static void *open_adviser(struct daemon *daemon)
@@ -188,7 +185,6 @@ static void *open_adviser(struct daemon *daemon)
         .capture = capture_open(daemon, (struct capture_options){BATCH_EVENTS, .sparing = true}),
         .budget = BUDGET_MOST,
         .collected_ms = clock_ms(),
-        .bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
     };
     restart(adviser, TAP_ALL_KEYS);
     capture_set_share(adviser->capture, adviser->share);
@@ -199,13 +195,8 @@ static void close_adviser(void *state)
 {
     struct adviser *adviser = state;
 
-    if (adviser->running) {
-        eventfd_write(adviser->bell, 1);
-        turn_join(adviser->thread);
-    }
-    if (adviser->conn)
-        conn_close(adviser->conn);
-    close(adviser->bell);
+    sleeper_stop(&adviser->sleeper);
+    conn_close(adviser->conn);
     capture_close(adviser->capture);
     window_clear(&adviser->window);
     free(adviser);
@@ -217,14 +208,14 @@ static void tick(void *state, uint64_t now_ms)
     uint64_t wait_ms = capture_has_questions(adviser->capture) ? BATCH_MS / 2 : 10 * BATCH_MS;
 
     /* A share that suits a large server is found before its traffic could be felt. */
-    if (!adviser->window.count && !adviser->running) {
+    if (!adviser->window.count && !adviser->sleeper.running) {
         restart(adviser, TAP_ALL_KEYS);
         while (try_halving(adviser, 16 * ENOUGH_KEYS))
             continue;
         capture_set_share(adviser->capture, adviser->share);
     }
     if (now_ms >= adviser->collected_ms + wait_ms && !adviser->daemon->stopping &&
-        (adviser->running || heat_board(adviser->daemon->heat)->accesses))
+        (adviser->sleeper.running || heat_board(adviser->daemon->heat)->accesses))
         ring(adviser);
 }
 

@@ -149,10 +149,7 @@ static struct pending *add(struct capture *capture, const struct touch_event *to
         batch->lost++;
         return NULL;
     }
-    if (batch->count == batch->room) {
-        batch->room = MAX(64, 2 * batch->room);
-        batch->events = must(reallocarray(batch->events, batch->room, sizeof(*batch->events)));
-    }
+    RESERVE(batch->events, batch->room, batch->count + 1);
     struct pending *event = &batch->events[batch->count++];
 
     *event = (struct pending){

@@ -48,7 +48,7 @@ static void get(struct daemon *daemon, struct control_client *client, size_t arg
             continue;
         sds value = setting_append(must(sdsempty()), &setting_table[i], &daemon->settings);
         reply_bulk(client, names[i]);
-        reply_bulk(client, (struct bytes){value, sdslen(value)});
+        reply_bulk(client, bytes_of_sds(value));
         sdsfree(value);
     }
 }

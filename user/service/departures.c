@@ -137,7 +137,7 @@ static json_t *from_log(const char *setting, int db, struct bytes name, uint64_t
     sds path = must(sdsnew(setting));
     bool had_turn = turn_pause();
     sds mention = victim_append_mention(must(sdsempty()), db, name);
-    json_t *found = logfile_find_last(path, (struct bytes){mention, sdslen(mention)});
+    json_t *found = logfile_find_last(path, bytes_of_sds(mention));
     const char *time = json_string_value(json_object_get(found, "time"));
     json_t *written = victim_time(written_ms + clock_wall_ms() - clock_ms());
 

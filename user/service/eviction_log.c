@@ -4,13 +4,13 @@
  */
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/log.h"
-#include "base/turn.h"
+#include "base/sleeper.h"
 #include "daemon/daemon.h"
 #include "report/logfile.h"
 #include "report/victim.h"
@@ -42,11 +42,11 @@ struct eviction_log {
 struct writer {
     struct eviction_log *log;
     sds path;
-    int fd, wake_fd;
+    int fd;
     struct backlog filling, draining;
-    pthread_t thread;
+    struct sleeper sleeper;
     bool reopen, failing;
-    atomic_bool closing;
+    atomic_bool closing; /* read without the turn */
 };
 
 static void evicted(void *state, const struct eviction *eviction)
@@ -73,7 +73,7 @@ static void evicted(void *state, const struct eviction *eviction)
     memcpy(mempcpy(at, eviction->name.data, eviction->name.len), reason, reason_size);
     backlog->len += size;
     if (backlog->entries++ == 0)
-        eventfd_write(log->writer->wake_fd, 1);
+        sleeper_wake(&log->writer->sleeper);
 }
 
 static int append_text(const char *text, size_t len, void *out)
@@ -106,8 +106,7 @@ static int write_backlog(struct writer *writer, size_t *written)
         append_text("\n", 1, &text);
         if (sdslen(text) < WRITE_BYTES && at < end)
             continue;
-        code = logfile_append(writer->fd, (struct bytes){text, sdslen(text)}, &writer->closing,
-                              &lines);
+        code = logfile_append(writer->fd, bytes_of_sds(text), &writer->closing, &lines);
         *written += lines;
         sdsclear(text);
     }
@@ -167,7 +166,6 @@ static void reopen(struct writer *writer)
 static void run(void *opened)
 {
     struct writer *writer = opened;
-    eventfd_t wakes;
 
     while (!writer->closing || writer->filling.entries) {
         if (writer->reopen) {
@@ -176,21 +174,9 @@ static void run(void *opened)
             drain(writer);
             turn_poll(NULL, 0, GATHER_US);
         } else {
-            turn_poll(&(struct pollfd){writer->wake_fd, POLLIN, 0}, 1, -1);
-            eventfd_read(writer->wake_fd, &wakes);
+            sleeper_wait(&writer->sleeper, -1, SLEEP_UNTIL_WOKEN);
         }
     }
-}
-
-static void writer_free(struct writer *writer)
-{
-    munmap(writer->filling.data, BACKLOG_BYTES);
-    munmap(writer->draining.data, BACKLOG_BYTES);
-    close(writer->fd);
-    if (writer->wake_fd >= 0)
-        close(writer->wake_fd);
-    sdsfree(writer->path);
-    free(writer);
 }
 
 static void writer_close(struct writer *writer)
@@ -198,9 +184,12 @@ static void writer_close(struct writer *writer)
     if (!writer)
         return;
     writer->closing = true;
-    eventfd_write(writer->wake_fd, 1);
-    turn_join(writer->thread);
-    writer_free(writer);
+    sleeper_stop(&writer->sleeper);
+    munmap(writer->filling.data, BACKLOG_BYTES);
+    munmap(writer->draining.data, BACKLOG_BYTES);
+    close(writer->fd);
+    sdsfree(writer->path);
+    free(writer);
 }
 
 static char *reserve_backlog(void)
@@ -212,12 +201,16 @@ static char *reserve_backlog(void)
     return data;
 }
 
-static int writer_open(struct eviction_log *log, const char *path, struct writer **opened)
+static struct writer *writer_open(struct eviction_log *log, const char *path, struct error *error)
 {
     int fd = open_file(path);
 
-    if (fd < 0)
-        return fd;
+    if (fd < 0) {
+        fail(error, -fd, "cannot open the eviction log %s (%s); %s", path, strerror(-fd),
+             fd == -ENXIO ? "start the pipe's reader first"
+                          : "name a file in a directory that the daemon may write to");
+        return NULL;
+    }
 
     struct writer *writer = must(calloc(1, sizeof(*writer)));
 
@@ -226,16 +219,10 @@ static int writer_open(struct eviction_log *log, const char *path, struct writer
     writer->fd = fd;
     writer->filling.data = reserve_backlog();
     writer->draining.data = reserve_backlog();
-    writer->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-
-    int code =
-        writer->wake_fd < 0 ? -errno : turn_spawn(&writer->thread, "eviction-log", run, writer);
-
-    if (code < 0)
-        writer_free(writer);
-    else
-        *opened = writer;
-    return code;
+    if (sleeper_start(&writer->sleeper, "eviction-log", run, writer, error) == 0)
+        return writer;
+    writer_close(writer);
+    return NULL;
 }
 
 static int configure(void *state, const struct settings *next, struct error *error)
@@ -246,17 +233,12 @@ static int configure(void *state, const struct settings *next, struct error *err
 
     if (old && path && strcmp(old->path, path) == 0)
         return 0;
-    if (path) {
-        int code = writer_open(log, path, &log->writer);
 
-        if (code < 0)
-            return fail(error, -code, "cannot open the eviction log %s (%s); %s", path,
-                        strerror(-code),
-                        code == -ENXIO ? "start the pipe's reader first"
-                                       : "name a file in a directory that the daemon may write to");
-    } else {
-        log->writer = NULL;
-    }
+    struct writer *writer = path ? writer_open(log, path, error) : NULL;
+
+    if (path && !writer)
+        return -EIO;
+    log->writer = writer;
     writer_close(old);
     return 0;
 }
@@ -267,7 +249,7 @@ static void hangup(void *state)
 
     if (writer) {
         writer->reopen = true;
-        eventfd_write(writer->wake_fd, 1);
+        sleeper_wake(&writer->sleeper);
     }
 }
 
@@ -275,8 +257,8 @@ static void info(void *state, json_t *fields)
 {
     const struct eviction_log *log = state;
 
-    json_object_set_new(fields, "eviction_log_written", json_integer((json_int_t)log->written));
-    json_object_set_new(fields, "eviction_log_dropped", json_integer((json_int_t)log->dropped));
+    field_set_count(fields, "eviction_log_written", log->written);
+    field_set_count(fields, "eviction_log_dropped", log->dropped);
 }
 
 static void reset_stats(void *state)

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/text.h"
 #include "daemon/control.h"
 #include "heatmap/heat_row.h"
@@ -50,7 +51,7 @@ static double score_of(const struct daemon *daemon, const struct policy_context 
 static struct standing standing_by_heat(struct daemon *daemon, const struct subject *subject)
 {
     const struct policy *policy = daemon->settings.policy;
-    struct policy_context context = daemon_policy_context(daemon);
+    struct policy_context context = scene_policy_context(&daemon->scene);
     struct policy_key key = {
         .slot = subject->slot,
         .expires_at_ms = subject->ttl_ms >= 0 ? context.now_ms + subject->ttl_ms : 0,
@@ -124,7 +125,7 @@ static void add_rank(json_t *out, struct daemon *daemon, struct conn *conn,
                            json_pack("{sI sI sf}", "rank", ahead + 1, "ranked_keys",
                                      (json_int_t)keys, "percentile", round(share * 1000) / 10));
     if (per_s >= 0.1 && json_is_true(json_object_get(out, "evictable")))
-        json_object_set_new(out, "eviction_in_ms", json_integer(llround(1000 * ahead / per_s)));
+        field_set_count(out, "eviction_in_ms", llround(1000 * ahead / per_s));
 }
 
 /* Why the key cannot be evicted; null if it can. */
@@ -153,8 +154,7 @@ static void add_rules(json_t *out, const struct daemon *daemon, const struct sub
                        verdict.protect ? verdict.protect->label : NULL, "quota",
                        verdict.quota ? verdict.quota->label : NULL, "cost", verdict.cost));
     if (verdict.quota)
-        json_object_set_new(out, "quota_bytes",
-                            json_integer((json_int_t)verdict.quota->quota_bytes));
+        field_set_count(out, "quota_bytes", verdict.quota->quota_bytes);
 }
 
 static void add_heat(json_t *out, struct daemon *daemon, const struct subject *subject)

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/number.h"
 #include "base/turn.h"
 #include "daemon/control.h"
@@ -52,54 +53,23 @@ static void walk_free(void *state)
 
 static struct db_info db_now(const struct daemon *daemon, int db)
 {
-    for (size_t i = 0; i < daemon->info.db_count; i++)
-        if (daemon->info.dbs[i].db == db)
-            return daemon->info.dbs[i];
-    return (struct db_info){.db = db};
+    return *(info_database(&daemon->info, db) ?: &(struct db_info){.db = db});
 }
-
-/* Heat starts anew with each server process. */
-struct lifetime {
-    const struct daemon *daemon;
-    pid_t pid;
-    uint64_t since_ms;
-};
-
-static void *lifetime_open(struct daemon *daemon)
-{
-    struct lifetime *lifetime = must(malloc(sizeof(*lifetime)));
-
-    *lifetime = (struct lifetime){daemon, daemon->server.pid, clock_ms()};
-    return lifetime;
-}
-
-static void lifetime_tick(void *state, uint64_t now_ms)
-{
-    struct lifetime *lifetime = state;
-
-    if (lifetime->pid != lifetime->daemon->server.pid)
-        *lifetime = (struct lifetime){lifetime->daemon, lifetime->daemon->server.pid, now_ms};
-}
-
-static const struct service lifetime_service = {
-    .open = lifetime_open, .close = free, .tick = lifetime_tick};
-SERVICE(lifetime_service);
 
 static json_t *describe(const struct daemon *daemon, json_int_t keys)
 {
     const struct server_info *info = &daemon->info;
-    const struct lifetime *lifetime = daemon_service(daemon, &lifetime_service);
     json_t *about = json_object();
 
-    json_object_set_new(about, "format", json_integer(HEAT_ROW_FORMAT));
-    json_object_set_new(about, "keys", json_integer(keys));
+    field_set_count(about, "format", HEAT_ROW_FORMAT);
+    field_set_count(about, "keys", keys);
     json_object_set_new(about, "id", json_string(daemon->server.id));
     json_object_set_new(about, "product", json_string(info->valkey ? "Valkey" : "Redis"));
     json_object_set_new(about, "version", json_string(info->version));
     json_object_set_new(about, "policy", json_string(daemon->settings.policy->name));
-    json_object_set_new(about, "used_memory", json_integer(info_used(info)));
-    json_object_set_new(about, "maxmemory", json_integer(daemon->settings.maxmemory));
-    json_object_set_new(about, "observed_ms", json_integer(clock_ms() - lifetime->since_ms));
+    field_set_count(about, "used_memory", info_used(info));
+    field_set_count(about, "maxmemory", daemon->settings.maxmemory);
+    field_set_count(about, "observed_ms", clock_ms() - daemon->scene.watching_since_ms);
     if (daemon->probe && probe_status(daemon->probe).doubt)
         json_object_set_new(about, "doubt", json_string(probe_status(daemon->probe).doubt));
     return about;
@@ -158,7 +128,7 @@ static void read_names(struct conn *conn, struct walk *walk, struct batch *batch
 
 static void ask(const struct daemon *daemon, struct conn *conn, int db, struct batch *batch)
 {
-    struct bytes rest = {batch->rows, sdslen(batch->rows)};
+    struct bytes rest = bytes_of_sds(batch->rows);
 
     /* PTTL costs the server a probe hit, which MEMORY USAGE does not. */
     batch->with_ttl = db_now(daemon, db).expires > 0;
@@ -172,7 +142,7 @@ static void ask(const struct daemon *daemon, struct conn *conn, int db, struct b
 
 static sds collect(struct daemon *daemon, struct conn *conn, struct batch *batch, sds page)
 {
-    struct bytes rest = {batch->rows, sdslen(batch->rows)};
+    struct bytes rest = bytes_of_sds(batch->rows);
 
     for (struct heat_row row; heat_row_unpack(&rest, &row);) {
         heat_prefetch(daemon->heat, heat_hash(daemon->heat, row.db, row.name));
@@ -263,7 +233,7 @@ static void next_page(struct daemon *daemon, struct control_client *client, stru
     } else {
         reply_array(client, 2);
         reply_integer(client, walk->scans * BATCH_KEYS);
-        reply_bulk(client, (struct bytes){page, sdslen(page)});
+        reply_bulk(client, bytes_of_sds(page));
         walk->db_index += walk->cursor == 0;
     }
     sdsfree(page);

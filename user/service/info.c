@@ -33,7 +33,7 @@ static void run_info(struct daemon *daemon, struct control_client *client, size_
         text = append_value(must(sdscatfmt(text, "%s:", name)), value);
         text = must(sdscat(text, "\r\n"));
     }
-    reply_bulk(client, (struct bytes){text, sdslen(text)});
+    reply_bulk(client, bytes_of_sds(text));
     json_decref(fields);
     sdsfree(text);
 }

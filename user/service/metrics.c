@@ -6,11 +6,9 @@
 #include <event2/listener.h>
 #include <netinet/in.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
 
 #include "base/number.h"
-#include "base/turn.h"
+#include "base/sleeper.h"
 #include "daemon/daemon.h"
 #include "report/exposition.h"
 
@@ -31,10 +29,8 @@ struct endpoint {
     struct event_base *base;
     struct evhttp *http;
     struct evconnlistener *listener;
-    struct event *stop, *resume;
-    int stop_fd;
-    pthread_t thread;
-    bool running;
+    struct event *resume;
+    struct sleeper sleeper;
 };
 
 static sds expose(struct metrics *metrics)
@@ -97,10 +93,14 @@ static void stop_loop(evutil_socket_t fd, short what, void *base)
     event_base_loopbreak(base);
 }
 
-static void run(void *endpoint)
+static void run(void *opened)
 {
+    struct endpoint *endpoint = opened;
+
+    event_base_once(endpoint->base, endpoint->sleeper.event, EV_READ, stop_loop, endpoint->base,
+                    NULL);
     turn_give();
-    event_base_dispatch(((struct endpoint *)endpoint)->base);
+    event_base_dispatch(endpoint->base);
     turn_take();
 }
 
@@ -108,20 +108,17 @@ static void endpoint_close(struct endpoint *endpoint)
 {
     if (!endpoint)
         return;
-    if (endpoint->running) {
-        eventfd_write(endpoint->stop_fd, 1);
-        turn_join(endpoint->thread);
-    }
-    event_free(endpoint->stop);
+    sleeper_stop(&endpoint->sleeper);
     event_free(endpoint->resume);
     evhttp_free(endpoint->http);
     event_base_free(endpoint->base);
-    close(endpoint->stop_fd);
     free(endpoint);
 }
 
 static int endpoint_start(struct endpoint *endpoint, int address_len)
 {
+    struct error unused; /* the caller words it */
+
     endpoint->listener =
         evconnlistener_new_bind(endpoint->base, NULL, NULL,
                                 LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
@@ -136,25 +133,17 @@ static int endpoint_start(struct endpoint *endpoint, int address_len)
     evhttp_set_bevcb(endpoint->http, admit, endpoint);
     evhttp_set_cb(endpoint->http, "/metrics", serve, endpoint->metrics);
     evhttp_set_cb(endpoint->http, "/", serve, endpoint->metrics);
-    event_add(endpoint->stop, NULL);
-
-    int code = turn_spawn(&endpoint->thread, "metrics", run, endpoint);
-
-    endpoint->running = code == 0;
-    return code;
+    return sleeper_start(&endpoint->sleeper, "metrics", run, endpoint, &unused);
 }
 
 static struct endpoint *endpoint_open(struct metrics *metrics,
                                       const struct sockaddr_storage *address, int address_len,
                                       int *code)
 {
-    int stop_fd = eventfd(0, EFD_CLOEXEC);
-    struct event_base *base = stop_fd < 0 ? NULL : event_base_new();
+    struct event_base *base = event_base_new();
 
     if (!base) {
         *code = -errno;
-        if (stop_fd >= 0)
-            close(stop_fd);
         return NULL;
     }
 
@@ -165,9 +154,7 @@ static struct endpoint *endpoint_open(struct metrics *metrics,
         .address = *address,
         .base = base,
         .http = must(evhttp_new(base)),
-        .stop = must(event_new(base, stop_fd, EV_READ, stop_loop, base)),
         .resume = must(evtimer_new(base, resume_accepting, endpoint)),
-        .stop_fd = stop_fd,
     };
     *code = endpoint_start(endpoint, address_len);
     if (*code == 0)

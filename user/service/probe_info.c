@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "base/fields.h"
 #include "daemon/daemon.h"
 
 #define CPU_SPAN_MS 2000
@@ -58,11 +59,10 @@ static void add_fields(void *state, json_t *fields)
         status = probe_status(daemon->probe);
     json_object_set_new(fields, "probe_reason", json_string_nocheck(status.reason));
     json_object_set_new(fields, "probe_doubt", json_string(status.doubt ? status.doubt : "none"));
-    json_object_set_new(fields, "probe_switches", json_integer((json_int_t)status.switches));
+    field_set_count(fields, "probe_switches", status.switches);
     put_real(fields, "probe_seen_share", status.seen_share);
     put_real(fields, "probe_cpu_share", status.server_cost);
-    json_object_set_new(fields, "dropped_names",
-                        json_integer((json_int_t)heat_board(daemon->heat)->dropped_names));
+    field_set_count(fields, "dropped_names", heat_board(daemon->heat)->dropped_names);
     put_real(fields, "keyheat_cpu_share", info->cpu_share);
     put_real(fields, "keyheat_cpu_seconds", cpu_seconds());
 }

@@ -30,7 +30,7 @@ static long step(void *context)
     enforcer_follow_settings(&quotas->enforcer);
     if (!quotas->books.count) {
         worker_hang_up(&quotas->worker);
-        return WORKER_IDLE;
+        return SLEEP_UNTIL_WOKEN;
     }
 
     struct conn *conn = worker_conn(&quotas->worker);
@@ -52,9 +52,7 @@ static long step(void *context)
     uint64_t due_us = quotas->gathering ? MIN(quotas->next_round_us, quotas->round_us + GATHER_US)
                                         : quotas->next_round_us;
 
-    uint64_t now_us = clock_us();
-
-    return (long)LESS(due_us, now_us);
+    return (long)clock_us_until(due_us);
 }
 
 static void interrupted(void *context)
@@ -65,7 +63,7 @@ static void interrupted(void *context)
 static void hurry(struct quotas *quotas)
 {
     quotas->urgent = true;
-    worker_wake(&quotas->worker);
+    sleeper_wake(&quotas->worker.sleeper);
 }
 
 static void *open_quotas(struct daemon *daemon)
@@ -86,7 +84,7 @@ static void close_quotas(void *state)
 {
     struct quotas *quotas = state;
 
-    worker_stop(&quotas->worker);
+    sleeper_stop(&quotas->worker.sleeper);
     books_free(&quotas->books);
     sifter_clear(&quotas->enforcer.sifter);
     free(quotas);
@@ -124,7 +122,7 @@ static void touched(void *state, const struct touch_event *event)
     if (books_touched(&quotas->books, event))
         hurry(quotas);
     else if (quotas->books.changed.count && !quotas->gathering)
-        worker_wake(&quotas->worker);
+        sleeper_wake(&quotas->worker.sleeper);
 }
 
 static void evicted(void *state, const struct eviction *eviction)

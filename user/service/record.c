@@ -112,7 +112,7 @@ static void next(struct recorder *recorder, struct control_client *client)
     reply_array(client, 3);
     reply_integer(client, counts.reads);
     reply_integer(client, (long long)counts.lost);
-    reply_bulk(client, (struct bytes){recorder->records, sdslen(recorder->records)});
+    reply_bulk(client, bytes_of_sds(recorder->records));
     sdsfree(recorder->records);
 }
 

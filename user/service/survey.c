@@ -165,7 +165,7 @@ static size_t walk_batch(struct survey *survey, struct heat *heat, struct conn *
     size_t count = ask_sizes(survey, heat, conn, stretch->db, names, asked);
 
     for (size_t i = 0; i < count; i++) {
-        struct bytes name = {asked[i], sdslen(asked[i])};
+        struct bytes name = bytes_of_sds(asked[i]);
         int64_t size = keys_read_size(conn);
 
         if (size != KEY_MISSING)

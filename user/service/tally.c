@@ -42,11 +42,7 @@ static void count_key(void *context, int db, struct bytes name, uint64_t hash, s
         holding->bytes += size_decode(slot->size);
         return;
     }
-    if (tally->unsized_count == tally->unsized_room) {
-        tally->unsized_room = MAX(STEP_KEYS, 2 * tally->unsized_room);
-        tally->unsized =
-            must(reallocarray(tally->unsized, tally->unsized_room, sizeof(*tally->unsized)));
-    }
+    RESERVE(tally->unsized, tally->unsized_room, tally->unsized_count + 1);
     tally->unsized[tally->unsized_count++] = (struct unsized){hash, holding};
     keys_queue_size(visit->conn, db, name);
 }

@@ -52,7 +52,7 @@ static void tick(void *opened, uint64_t now_ms)
     struct state *state = opened;
     const struct probe *probe = state->daemon->probe;
 
-    state->sample_lags = !probe || strcmp(probe_status(probe).name, "function") == 0;
+    state->sample_lags = !probe || !probe_status(probe).batch;
     state->evictions = 0;
     hotkeys_poll(state->observed.hot, now_ms);
     traffic_poll(state->observed.traffic, now_ms);

@@ -1,11 +1,6 @@
 #include "service/worker.h"
 
-#include <errno.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
-
 #include "base/log.h"
-#include "base/turn.h"
 
 #define RETRY_US 200000
 
@@ -33,18 +28,15 @@ struct conn *worker_conn(struct worker *worker)
 
 void worker_hang_up(struct worker *worker)
 {
-    if (worker->conn)
-        conn_close(worker->conn);
+    conn_close(worker->conn);
     worker->conn = NULL;
 }
 
 static void run(void *context)
 {
     struct worker *worker = context;
-    struct pollfd bell = {worker->bell, POLLIN, 0};
-    eventfd_t rings;
 
-    while (!worker->daemon->stopping) {
+    while (!worker->sleeper.stopping) {
         long wait_us = worker->step(worker->context);
 
         if (worker->conn && conn_failure(worker->conn)) {
@@ -52,9 +44,8 @@ static void run(void *context)
             worker_hang_up(worker);
             worker->interrupted(worker->context);
             turn_poll(NULL, 0, RETRY_US);
-        } else if (turn_poll(&bell, 1, wait_us) > 0) {
-            eventfd_read(worker->bell, &rings);
-            worker->woken = false;
+        } else {
+            sleeper_wait(&worker->sleeper, -1, wait_us);
         }
     }
     worker_hang_up(worker);
@@ -62,35 +53,7 @@ static void run(void *context)
 
 int worker_start(struct worker *worker, struct error *error)
 {
-    if (worker->running)
-        return 0;
-    worker->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-
-    int code = worker->bell < 0 ? -errno : turn_spawn(&worker->thread, worker->name, run, worker);
-
-    worker->running = code == 0;
-    if (worker->running)
-        return 0;
-    if (worker->bell >= 0)
-        close(worker->bell);
-    return fail(error, -code, "cannot start the %s thread: %s; check the daemon's limits",
-                worker->name, strerror(-code));
-}
-
-void worker_stop(struct worker *worker)
-{
-    if (!worker->running)
-        return;
-    worker_wake(worker);
-    turn_join(worker->thread);
-    close(worker->bell);
-    worker->running = false;
-}
-
-void worker_wake(struct worker *worker)
-{
-    if (worker->running && !worker->woken) {
-        worker->woken = true;
-        eventfd_write(worker->bell, 1);
-    }
+    return worker->sleeper.running
+               ? 0
+               : sleeper_start(&worker->sleeper, worker->name, run, worker, error);
 }

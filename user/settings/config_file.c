@@ -4,6 +4,7 @@
 #include <glob.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "settings/directive.h"
 
 #define MAX_DEPTH 16
@@ -43,13 +44,6 @@ sds config_read(const char *path, struct error *error)
     return code ? NULL : text;
 }
 
-struct bytes config_body(struct bytes text)
-{
-    bool has_mark = text.len >= 3 && !memcmp(text.data, "\xef\xbb\xbf", 3);
-
-    return has_mark ? (struct bytes){text.data + 3, text.len - 3} : text;
-}
-
 struct bytes config_take_line(struct bytes *rest)
 {
     size_t len = 0;
@@ -60,7 +54,7 @@ struct bytes config_take_line(struct bytes *rest)
     if (len + 1 < rest->len && rest->data[len] == '\r' && rest->data[len + 1] == '\n')
         len++;
     struct bytes line = {rest->data, MIN(len + 1, rest->len)};
-    *rest = (struct bytes){rest->data + line.len, rest->len - line.len};
+    bytes_skip(rest, line.len);
     return line;
 }
 
@@ -70,7 +64,7 @@ static int load_file(struct loader *loader, const char *path)
         return fail(loader->error, ELOOP, "too many includes; does a file include itself?");
 
     sds text = config_read(path, loader->error);
-    int code = text ? load_text(loader, path, (struct bytes){text, sdslen(text)}) : -EIO;
+    int code = text ? load_text(loader, path, bytes_of_sds(text)) : -EIO;
     sdsfree(text);
     return code;
 }
@@ -108,7 +102,7 @@ static int apply(struct loader *loader, const char *path, size_t number,
                  const struct directive *directive)
 {
     const struct setting *setting = directive->setting;
-    struct bytes value = {directive->value, sdslen(directive->value)};
+    struct bytes value = bytes_of_sds(directive->value);
     struct config_survey *survey = loader->survey;
 
     switch (directive->kind) {
@@ -144,7 +138,7 @@ static int apply(struct loader *loader, const char *path, size_t number,
 
 static int load_text(struct loader *loader, const char *path, struct bytes text)
 {
-    struct bytes rest = config_body(text);
+    struct bytes rest = text_without_mark(text);
     size_t number = 0;
     int code = 0;
 
@@ -192,7 +186,7 @@ int config_load(struct settings *settings, const char *path, struct config_surve
 
     if (!text)
         return -EIO;
-    int code = config_load_text(settings, path, (struct bytes){text, sdslen(text)}, survey, error);
+    int code = config_load_text(settings, path, bytes_of_sds(text), survey, error);
     sdsfree(text);
     return code;
 }

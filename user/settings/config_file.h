@@ -21,8 +21,6 @@ int config_load_text(struct settings *settings, const char *path, struct bytes t
 
 /* The whole file, or null. */
 sds config_read(const char *path, struct error *error);
-/* `text` without its byte order mark. */
-struct bytes config_body(struct bytes text);
 /* Takes the next line, with its ending, off `rest`. */
 struct bytes config_take_line(struct bytes *rest);
 

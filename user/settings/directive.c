@@ -92,7 +92,7 @@ static int parse_foreign(const char *word, struct directive *directive, struct e
 static int parse_words(sds *words, int count, struct directive *directive, struct error *error)
 {
     sdstolower(words[0]);
-    struct bytes name = {words[0], sdslen(words[0])};
+    struct bytes name = bytes_of_sds(words[0]);
 
     directive->setting = setting_find(name);
     if (directive->setting)

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "settings/config_file.h"
 #include "settings/directive.h"
 
@@ -94,7 +95,7 @@ static sds copy_line(sds out, struct bytes line, struct change changes[SETTING_C
 
 static sds edit(struct bytes text, struct change changes[SETTING_COUNT], const char *newline)
 {
-    struct bytes rest = config_body(text);
+    struct bytes rest = text_without_mark(text);
     size_t start = text.len - rest.len;
     sds out = must(sdsnewlen(text.data, start));
 
@@ -169,7 +170,7 @@ int config_rewrite(const struct settings *settings, const char *path, struct err
     sds before = gone ? must(sdsempty()) : config_read(path, error);
     if (!before)
         return -EIO;
-    sds after = config_rewritten(settings, path, (struct bytes){before, sdslen(before)}, error);
+    sds after = config_rewritten(settings, path, bytes_of_sds(before), error);
     char *target = realpath(path, NULL); /* a symbolic link stays one */
     int code = after ? 0 : -EINVAL;
 

@@ -140,10 +140,7 @@ struct resident *cache_put(struct cache *cache, uint32_t key, uint32_t bytes, ui
     } else if (!cache->heat) {
         resident.own = (struct slot){.state = SLOT_GHOST, .tag = table_tag(hash_of(key))};
     }
-    if (shelf->count == shelf->capacity) {
-        shelf->capacity = MAX(64, 2 * shelf->capacity);
-        shelf->residents = must(reallocarray(shelf->residents, shelf->capacity, sizeof(resident)));
-    }
+    RESERVE(shelf->residents, shelf->capacity, shelf->count + 1);
     resident.bytes = bytes;
     resident.expires_at_ms = expires_ms;
     cache->used += bytes;

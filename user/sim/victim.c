@@ -48,14 +48,6 @@ static void sort_lowest(struct cache *cache, struct ranked *all, size_t count, s
     }
 }
 
-static void reserve_pool(struct cache *cache, size_t count)
-{
-    if (count <= cache->pool_capacity)
-        return;
-    cache->pool_capacity = 2 * count;
-    cache->pool = must(reallocarray(cache->pool, cache->pool_capacity, sizeof(*cache->pool)));
-}
-
 static size_t samples_of(const struct cache *cache)
 {
     return MAX(cache->options->samples, cache->options->contender.policy->ranking->min_samples);
@@ -66,7 +58,7 @@ static void sweep(struct cache *cache)
 {
     struct shelf *shelf = &cache->evictable;
 
-    reserve_pool(cache, shelf->count);
+    RESERVE(cache->pool, cache->pool_capacity, shelf->count);
     cache->context.salt++;
     for (size_t i = 0; i < shelf->count; i++) {
         struct resident *resident = &shelf->residents[i];
@@ -110,7 +102,8 @@ void victim_offer(struct cache *cache, struct resident *resident)
 
 static uint32_t take_lowest(struct cache *cache)
 {
-    if (!cache->offers.count || pool_lowest(&cache->offers) >= cache->pool[cache->pool_next].score)
+    if (!pool_count(&cache->offers) ||
+        pool_lowest(&cache->offers) >= cache->pool[cache->pool_next].score)
         return cache->pool[cache->pool_next++].key;
     struct candidate *offer = pool_take(&cache->offers);
     uint32_t key = offer->hash;
@@ -170,7 +163,7 @@ struct resident *victim_of_server(struct cache *cache)
 {
     const struct shelf *shelf = &cache->evictable;
 
-    reserve_pool(cache, SERVER_POOL);
+    RESERVE(cache->pool, cache->pool_capacity, SERVER_POOL);
     for (;;) {
         for (size_t i = 0; i < MIN((size_t)cache->options->samples, shelf->count); i++) {
             struct resident *one = &shelf->residents[pick(cache, shelf->count)];

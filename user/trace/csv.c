@@ -113,10 +113,7 @@ static void on_field(void *data, size_t len, void *context)
         return;
     size_t start = table->ends[table->fields++];
 
-    if (start + len >= table->room) {
-        table->room = 2 * (start + len) + 1;
-        table->text = must(realloc(table->text, table->room));
-    }
+    RESERVE(table->text, table->room, start + len + 1);
     if (len) {
         memcpy(table->text + start, data, len);
         table->filled = table->fields;
@@ -343,13 +340,8 @@ static struct table sniff(struct input *input, struct bytes start, char separato
     struct csv_parser parser;
 
     open_parser(&parser, separator);
-    while (start.len && table.rows < SNIFFED_LINES) {
-        const char *end = memchr(start.data, input->line_end, start.len);
-        size_t len = end ? (size_t)(end - start.data) + 1 : start.len;
-
-        parse_line(&parser, &table, (struct bytes){start.data, len});
-        start = (struct bytes){start.data + len, start.len - len};
-    }
+    while (start.len && table.rows < SNIFFED_LINES)
+        parse_line(&parser, &table, bytes_take_until(&start, input->line_end));
     csv_free(&parser);
     free(table.text);
     return table;

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "trace/recording.h"
 
 #define SNIFFED_BYTES (64U << 10)
@@ -42,21 +43,16 @@ bool trace_add_line(struct trace *trace, struct input *input, const struct trace
     return trace_add(trace, event, &error) == 0 || input_refuse(input, "%s", error.text);
 }
 
-static bool starts_with(struct bytes text, const char *start)
-{
-    return text.len >= strlen(start) && memcmp(text.data, start, strlen(start)) == 0;
-}
-
 static void load_text(struct trace *trace, struct input *input)
 {
-    if (starts_with(input_peek(input, 3), "\xef\xbb\xbf"))
-        input_skip(input, 3);
-    struct bytes start = input_peek(input, SNIFFED_BYTES);
+    struct bytes marked = input_peek(input, SNIFFED_BYTES);
+    struct bytes start = text_without_mark(marked);
 
+    input_skip(input, marked.len - start.len);
     start.len = MIN(start.len, SNIFFED_BYTES);
     if (!memchr(start.data, '\n', start.len) && memchr(start.data, '\r', start.len))
         input->line_end = '\r';
-    if (starts_with(start, "\xff\xfe") || starts_with(start, "\xfe\xff"))
+    if (bytes_start_with(start, "\xff\xfe") || bytes_start_with(start, "\xfe\xff"))
         input->code =
             fail(input->error, EINVAL, "this is UTF-16; convert it with iconv -f UTF-16 -t UTF-8");
     else if (memchr(start.data, 0, start.len))
@@ -74,7 +70,7 @@ int trace_load(struct trace *trace, int fd, struct error *error)
     struct input input;
 
     input_open(&input, fd, error);
-    if (starts_with(input_peek(&input, SNIFFED_BYTES), RECORDING_MAGIC))
+    if (bytes_start_with(input_peek(&input, SNIFFED_BYTES), RECORDING_MAGIC))
         recording_load(trace, &input);
     else if (!input.code)
         load_text(trace, &input);

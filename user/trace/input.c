@@ -52,10 +52,7 @@ struct bytes input_peek(struct input *input, size_t wanted)
         memmove(input->buffer, input->buffer + input->start, input->end - input->start);
         input->end -= input->start;
         input->start = 0;
-        if (wanted > input->capacity) {
-            input->capacity = wanted;
-            input->buffer = must(realloc(input->buffer, wanted));
-        }
+        RESERVE(input->buffer, input->capacity, wanted);
         while (input->end < wanted && !input->ended)
             read_more(input);
     }

@@ -16,8 +16,7 @@ struct call {
 
 static struct bytes word(const struct call *call, int index)
 {
-    return index < call->count ? (struct bytes){call->words[index], sdslen(call->words[index])}
-                               : bytes_of("");
+    return index < call->count ? bytes_of_sds(call->words[index]) : bytes_of("");
 }
 
 /* Takes the time, the database and the client off the front of `line`. */
@@ -39,12 +38,10 @@ static bool parse_start(struct bytes *line, struct call *call)
 bool monitor_recognise(struct bytes start)
 {
     for (int i = 0; i < RECOGNISED_WITHIN && start.len; i++) {
-        const char *end = memchr(start.data, '\n', start.len);
-        struct bytes line = {start.data, end ? (size_t)(end - start.data) + 1 : start.len};
+        struct bytes line = bytes_take_until(&start, '\n');
         struct call call;
 
-        start = (struct bytes){start.data + line.len, start.len - line.len};
-        if (parse_start(&line, &call) || bytes_is(line, "OK\n") || bytes_is(line, "OK\r\n"))
+        if (parse_start(&line, &call) || bytes_is(line, "OK") || bytes_is(line, "OK\r"))
             return true;
     }
     return false;

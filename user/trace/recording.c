@@ -81,7 +81,7 @@ static bool take(struct bytes *data, size_t len, struct bytes *taken)
     if (len > data->len)
         return false;
     *taken = (struct bytes){data->data, len};
-    *data = (struct bytes){data->data + len, data->len - len};
+    bytes_skip(data, len);
     return true;
 }
 

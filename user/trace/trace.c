@@ -76,11 +76,7 @@ static struct trace_key *key_of(struct trace *trace, const struct trace_event *e
 
 static void append(struct trace *trace, struct trace_key *key, enum request_op op, uint64_t time_ms)
 {
-    if (trace->count == trace->capacity) {
-        trace->capacity = MAX(4096, 2 * trace->capacity);
-        trace->requests =
-            must(reallocarray(trace->requests, trace->capacity, sizeof(struct request)));
-    }
+    RESERVE(trace->requests, trace->capacity, trace->count + 1);
     trace->requests[trace->count++] = (struct request){
         .time_ms = time_ms,
         .key = key - trace->keys,

@@ -179,7 +179,7 @@ void hotkeys_list(const struct hotkeys *hot, struct rows *rows, uint64_t now_ms)
         if (!key->name)
             continue;
 
-        struct bytes name = {key->name, sdslen(key->name)};
+        struct bytes name = bytes_of_sds(key->name);
         struct row *row = rows_add(rows, key->hash, key->db, name, key->cut);
 
         for (int i = 0; i < WATCH_COUNTS; i++)

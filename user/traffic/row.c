@@ -22,10 +22,7 @@ enum row_order row_order_find(struct bytes name)
 
 struct row *rows_add(struct rows *rows, uint64_t hash, int db, struct bytes name, bool cut)
 {
-    if (rows->count == rows->room) {
-        rows->room = rows->room * 2 + 16;
-        rows->at = must(reallocarray(rows->at, rows->room, sizeof(*rows->at)));
-    }
+    RESERVE(rows->at, rows->room, rows->count + 1);
     rows->at[rows->count] = (struct row){
         .hash = hash,
         .db = db,
@@ -144,9 +141,8 @@ static void row_from_json(struct rows *rows, const json_t *object)
     const json_t *number = json_object_get(object, "db");
     int db = json_is_integer(number) ? (int)json_integer_value(number) : ROW_ANY_DB;
     sds name = text_append_unescaped(sdsempty(), bytes_of(text ?: ""));
-    struct row *row =
-        rows_add(rows, hash_key(0, db, name, sdslen(name)), db, (struct bytes){name, sdslen(name)},
-                 json_is_true(json_object_get(object, "cut")));
+    struct row *row = rows_add(rows, hash_key(0, db, name, sdslen(name)), db, bytes_of_sds(name),
+                               json_is_true(json_object_get(object, "cut")));
 
     for (enum row_order order = BY_READS; order < ROW_ORDERS; order++) {
         number = json_object_get(object, row_order_fields[order]);

@@ -44,7 +44,7 @@ struct rows {
 
 static inline struct bytes row_name(const struct row *row)
 {
-    return (struct bytes){row->name, sdslen(row->name)};
+    return bytes_of_sds(row->name);
 }
 
 /* A row with a copy of the name, no rates and no size. It moves when another is added. */
