@@ -2,12 +2,6 @@
 
 #include "base/clock.h"
 
-bool settings_govern(const struct settings *settings)
-{
-    return settings->maxmemory_named || settings->policy_named ||
-           rules_have(settings->rules, RULE_PROTECT) || rules_have(settings->rules, RULE_QUOTA);
-}
-
 const char *scene_forbids(const struct scene *scene)
 {
     if (scene->halted)

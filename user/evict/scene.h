@@ -26,9 +26,6 @@ struct scene {
     uint64_t evicted_keys, evicted_bytes, dry_run_keys;
 };
 
-/* Whether the operator has named a limit, a policy or a rule. */
-bool settings_govern(const struct settings *settings);
-
 /* Null if keys may be evicted now, or chosen in a dry run; else why not, in words. */
 const char *scene_forbids(const struct scene *scene);
 /* The same, but without the moment in which new settings wait to be judged. */

@@ -2,15 +2,12 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/fields.h"
 #include "base/log.h"
-#include "base/outfile.h"
 #include "base/text.h"
+#include "govern/originals.h"
 #include "server/keys.h"
 
 #define TENACITY "maxmemory-eviction-tenacity"
@@ -23,100 +20,13 @@ static struct server_limits limits_of(const struct server_info *info)
     return limits;
 }
 
-static bool limits_equal(const struct server_limits *a, const struct server_limits *b)
-{
-    return a->maxmemory == b->maxmemory && !strcmp(a->policy, b->policy);
-}
-
-static json_t *limits_to_json(const struct server_limits *limits)
-{
-    return json_pack("{s:o, s:s}", "maxmemory", json_sprintf("%" PRIu64, limits->maxmemory),
-                     "policy", limits->policy);
-}
-
-static bool limits_from_json(json_t *json, struct server_limits *limits)
-{
-    const char *maxmemory = NULL;
-    const char *policy = NULL;
-
-    if (json_unpack(json, "{s:s, s:s}", "maxmemory", &maxmemory, "policy", &policy) < 0)
-        return false;
-    limits->maxmemory = strtoull(maxmemory, NULL, 10);
-    snprintf(limits->policy, sizeof(limits->policy), "%s", policy);
-    return true;
-}
-
-bool backstop_is_changed(const struct backstop *backstop)
-{
-    return !limits_equal(&backstop->original, &backstop->current) || backstop->tenacity ||
-           backstop->in_doubt;
-}
-
-/* Saved before each write, with both outcomes, so that a kill at any moment loses nothing. */
-static int save(const struct backstop *backstop, const struct server_limits *next,
-                struct error *error)
-{
-    if (!backstop_is_changed(backstop) && limits_equal(next, &backstop->original)) {
-        unlink(backstop->path);
-        return 0;
-    }
-    struct outfile *file = outfile_open(backstop->path, error);
-    if (!file)
-        return -EIO;
-    json_t *json =
-        json_pack("{s:i, s:i, s:s, s:o, s:o, s:o}", "version", 1, "tenacity", backstop->tenacity,
-                  "run_id", backstop->run_id, "original", limits_to_json(&backstop->original),
-                  "current", limits_to_json(&backstop->current), "next", limits_to_json(next));
-    char *text = must(json_dumps(json, 0));
-
-    outfile_write(file, text, strlen(text), error);
-    free(text);
-    json_decref(json);
-    return outfile_commit(file, error);
-}
-
-static void save_or_log(const struct backstop *backstop, const struct server_limits *next)
-{
-    struct error error;
-
-    if (save(backstop, next, &error) < 0)
-        log_line("%s; if keyheat is killed, the server's original settings are forgotten",
-                 error.text);
-}
-
-/* Takes the originals from a daemon that was killed, for each setting that still has its value. */
-static void load(struct backstop *backstop)
-{
-    json_t *json = json_load_file(backstop->path, 0, NULL);
-    const char *run_id = json_string_value(json_object_get(json, "run_id"));
-    const struct server_limits *now = &backstop->current;
-    struct server_limits original;
-    struct server_limits before;
-    struct server_limits next;
-
-    if (run_id && !strcmp(run_id, backstop->run_id) &&
-        limits_from_json(json_object_get(json, "original"), &original) &&
-        limits_from_json(json_object_get(json, "current"), &before) &&
-        limits_from_json(json_object_get(json, "next"), &next)) {
-        if (now->maxmemory == before.maxmemory || now->maxmemory == next.maxmemory)
-            backstop->original.maxmemory = original.maxmemory;
-        if (!strcmp(now->policy, before.policy) || !strcmp(now->policy, next.policy))
-            memcpy(backstop->original.policy, original.policy, sizeof(original.policy));
-        backstop->tenacity = (int)field_count(json, "tenacity");
-        log_line("an earlier keyheat left its backstop on the server; the original settings are "
-                 "maxmemory %" PRIu64 " and maxmemory-policy %s",
-                 backstop->original.maxmemory, backstop->original.policy);
-    }
-    json_decref(json);
-}
-
 void backstop_begin(struct backstop *backstop, const struct server_info *info)
 {
     struct server_limits found = limits_of(info);
     bool first = !backstop->run_id[0];
 
     /* After CONFIG REWRITE, which Sentinel runs, a server restarts with the values we gave it. */
-    if (first || !limits_equal(&found, &backstop->current)) {
+    if (first || !server_limits_equal(&found, &backstop->current)) {
         backstop->original = backstop->current = found;
         backstop->tenacity = 0;
     }
@@ -124,8 +34,8 @@ void backstop_begin(struct backstop *backstop, const struct server_info *info)
     snprintf(backstop->run_id, sizeof(backstop->run_id), "%s", info->run_id);
     backstop->unwritable[0] = '\0';
     if (first)
-        load(backstop);
-    save_or_log(backstop, &backstop->current);
+        originals_load(backstop);
+    originals_save(backstop, &backstop->current);
 }
 
 bool backstop_follow(struct backstop *backstop, const struct server_info *info,
@@ -167,7 +77,7 @@ bool backstop_follow(struct backstop *backstop, const struct server_info *info,
     bool changed = settings->maxmemory != old_limit || settings->policy != old_policy;
     settings->followed += changed && (new_limit || new_policy);
     if (new_limit || new_policy)
-        save_or_log(backstop, &backstop->current);
+        originals_save(backstop, &backstop->current);
     return changed;
 }
 
@@ -250,7 +160,7 @@ void backstop_write(struct backstop *backstop, struct conn *conn,
     bool urgent = policy_first && !limit;
     backstop->written = true;
     if (!urgent)
-        save_or_log(backstop, wanted);
+        originals_save(backstop, wanted);
     if (policy_first)
         queue_policy(conn, wanted);
     if (limit)
@@ -259,7 +169,7 @@ void backstop_write(struct backstop *backstop, struct conn *conn,
         queue_policy(conn, wanted);
     conn_flush(conn);
     if (urgent)
-        save_or_log(backstop, wanted);
+        originals_save(backstop, wanted);
 
     for (int i = 0; i < policy + limit; i++) {
         const redisReply *reply = conn_reply(conn);
@@ -284,7 +194,7 @@ void backstop_write(struct backstop *backstop, struct conn *conn,
         }
     }
     if (!backstop->in_doubt)
-        save_or_log(backstop, current);
+        originals_save(backstop, current);
 }
 
 /* Negative if the server will not say. */
@@ -313,12 +223,12 @@ void backstop_soften(struct backstop *backstop, struct conn *conn)
     if (tenacity <= 0)
         return;
     backstop->tenacity = tenacity;
-    save_or_log(backstop, &backstop->current);
+    originals_save(backstop, &backstop->current);
     if (write_tenacity(conn, tenacity, 0, "the backstop")) {
         backstop->written = true;
     } else if (!conn_failure(conn)) {
         backstop->tenacity = 0;
-        save_or_log(backstop, &backstop->current);
+        originals_save(backstop, &backstop->current);
     }
 }
 
@@ -332,6 +242,6 @@ void backstop_restore(struct backstop *backstop, struct conn *conn, const char *
 
     if (tenacity > 0 || write_tenacity(conn, 0, backstop->tenacity, why)) {
         backstop->tenacity = 0;
-        save_or_log(backstop, &backstop->current);
+        originals_save(backstop, &backstop->current);
     }
 }

@@ -10,6 +10,11 @@ struct server_limits {
     char policy[32];
 };
 
+static inline bool server_limits_equal(const struct server_limits *a, const struct server_limits *b)
+{
+    return a->maxmemory == b->maxmemory && !strcmp(a->policy, b->policy);
+}
+
 struct backstop {
     char path[PATH_MAX]; /* where the originals are kept for the next daemon */
     char run_id[48];
@@ -48,4 +53,9 @@ void backstop_write(struct backstop *backstop, struct conn *conn,
 void backstop_soften(struct backstop *backstop, struct conn *conn);
 /* Gives the server all its original settings. */
 void backstop_restore(struct backstop *backstop, struct conn *conn, const char *why);
-bool backstop_is_changed(const struct backstop *backstop);
+
+static inline bool backstop_is_changed(const struct backstop *backstop)
+{
+    return !server_limits_equal(&backstop->original, &backstop->current) || backstop->tenacity ||
+           backstop->in_doubt;
+}

@@ -1,12 +1,10 @@
 #include "govern/governor.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/text.h"
 
 void governor_init(struct governor *governor, struct scene *scene, const char *state_path)
 {
@@ -28,23 +26,6 @@ void governor_begin(struct governor *governor)
     governor->buffers = (struct buffers){0};
     governor->tuning = (struct tuning){0};
     governor->pretended_bytes = 0;
-}
-
-void governor_set_state(struct governor *governor, const char *state, const char *format, ...)
-{
-    va_list args;
-
-    va_start(args, format);
-    vsnprintf(governor->reason, sizeof(governor->reason), format, args);
-    va_end(args);
-    governor->state = state;
-    /* A server on the edge of its limit can change state a thousand times a second. */
-    if (!governor->scene->halted && strcmp(state, governor->logged_state) != 0 &&
-        clock_ms() >= governor->next_log_ms) {
-        log_line("%s: %s", state, governor->reason);
-        governor->logged_state = state;
-        governor->next_log_ms = strcmp(state, "blocked") ? 0 : clock_ms() + 1000;
-    }
 }
 
 /* The memory that would be in use with no keys at all. */
@@ -94,7 +75,7 @@ static struct reading take_reading(struct governor *governor)
         .server_evictions = info->evicted_keys,
         .key_bytes = key_bytes,
         .freed = reaper->bytes + governor->server_freed,
-        .name_bytes = governor->evictor.sampler.name_bytes,
+        .name_bytes = governor->evictor.search.sampler.name_bytes,
         .input_bytes = info->input_bytes,
         .writes = governor->client_writes,
     };
@@ -194,7 +175,7 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
                          : settings->maxmemory;
     bool under = !settings->maxmemory || info_used(scene->info) <= clear;
     /* If keyheat will not be evicting down to the limit, there is nothing to wait for. */
-    bool stuck = scene_hindrance(scene) || evictor_exhausted(&governor->evictor) ||
+    bool stuck = scene_hindrance(scene) || search_is_exhausted(&governor->evictor.search) ||
                  governor->evictor.reaper.unable || governor->buffers.ballooning;
 
     if (governor->buffers.ballooning || limit_is_unreachable(scene)) {
@@ -218,54 +199,6 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
 
     if (!scene->halted)
         warn_of_restarts(governor);
-}
-
-static void judge_state(struct governor *governor)
-{
-    const struct scene *scene = governor->scene;
-    const struct settings *settings = scene->settings;
-    const struct evictor *evictor = &governor->evictor;
-    const char *forbidden = scene_hindrance(scene);
-    const char *doubt = probe_status(*scene->probe).doubt;
-    uint64_t used = info_used(scene->info);
-    bool full = settings->maxmemory && used > governor->plan.target;
-
-    if (scene->info->replica)
-        governor_set_state(governor, "standby",
-                           "the server is a replica: heat is recorded, and "
-                           "nothing is deleted until it is promoted");
-    else if (!settings_govern(settings))
-        governor_set_state(governor, "observing", "%s", doubt ? doubt : forbidden);
-    else if (settings->dry_run)
-        governor_set_state(governor, "observing",
-                           "dry run: victims are logged, and none is deleted");
-    else if (forbidden && (full || doubt || governor->refusal.text[0]))
-        governor_set_state(governor, "blocked", "%s", forbidden);
-    else if (governor->buffers.ballooning)
-        governor_set_state(governor, full ? "blocked" : "governing",
-                           "client buffers hold %s, which deleting keys would not free; "
-                           "see omem and qbuf-free in CLIENT LIST",
-                           text_size(governor->buffers.bytes).text);
-    else if (!full || !(evictor_exhausted(evictor) || evictor->reaper.unable))
-        governor_set_state(governor, "governing", "%s by %s%s",
-                           !settings->maxmemory         ? "no limit is set; it would be held"
-                           : used > settings->maxmemory ? "evicting down to the limit"
-                                                        : "holding the limit",
-                           settings->policy->name,
-                           governor->backstop.unwritable[0]
-                               ? ", with no backstop: the server refuses CONFIG SET"
-                               : "");
-    else if (evictor->reaper.unable)
-        governor_set_state(governor, "blocked", "%s", evictor->reaper.unable);
-    else if (evictor_exhausted_by(evictor))
-        governor_set_state(governor, "blocked", "the keys that are left are protected, most by %s",
-                           evictor_exhausted_by(evictor)->label);
-    else
-        governor_set_state(governor, "blocked", "%s",
-                           !scene->info->keys ? "the server has no keys left to evict"
-                           : settings->policy->scope == SCOPE_VOLATILE
-                               ? "no key with a TTL is left, and the policy takes no others"
-                               : "the server lets no key be deleted; is its cluster down?");
 }
 
 /* The server's count of changes includes our deletes, and starts again after each save. */
@@ -324,7 +257,7 @@ static void act_on_info(struct governor *governor, struct conn *conn)
         scene->obstacle = governor->refusal.text;
     scene->judged_version = scene->settings_version;
     if (*scene->probe)
-        judge_state(governor);
+        governor_judge_state(governor);
 }
 
 void governor_survey(struct governor *governor, struct conn *conn)
@@ -357,7 +290,7 @@ bool governor_step(struct governor *governor, struct conn *conn)
     /* A deficit that has just appeared is taken on at once; one that nothing helped is not. */
     if (governor->plan.deficit)
         return busy || !had_deficit;
-    if (busy && evictor->scanning)
+    if (busy && evictor->search.scanning)
         governor->plan.wait_us = MIN(governor->plan.wait_us, 1000);
     return false;
 }

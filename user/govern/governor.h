@@ -46,3 +46,6 @@ int governor_restore(struct governor *governor, struct conn *conn, struct error 
 /* Sets the state and its reason, and logs a change of state. */
 void governor_set_state(struct governor *governor, const char *state, const char *format, ...)
     PRINTF_LIKE(3);
+
+/* Sets them from the last survey. The probe must be attached. */
+void governor_judge_state(struct governor *governor);

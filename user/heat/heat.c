@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
+#include "base/turn.h"
 #include "touch.h"
 
 struct table {
@@ -286,6 +288,20 @@ bool heat_migrate(struct heat *heat, size_t pages, uint64_t now_ms)
 struct table_page *heat_page(struct heat *heat, size_t index)
 {
     return &heat->now.pages[index];
+}
+
+void heat_sweep(struct heat *heat, heat_tend *tend)
+{
+    for (size_t page = 0; page < page_count(&heat->now); page++) {
+        struct slot *slots = heat->now.pages[page].slots;
+        uint64_t now_ms = clock_ms();
+
+        for (struct slot *slot = slots; slot < slots + PAGE_SLOTS; slot++)
+            if (slot->state != SLOT_EMPTY)
+                tend(slot, heat->board, now_ms);
+        if (page % HEAT_PAGES_AT_ONCE == 0)
+            turn_pass();
+    }
 }
 
 static size_t count_live(const struct table *table)

@@ -11,6 +11,9 @@
 #define HEAT_SPARE_SLOTS   (1U << 18)
 #define HEAT_SLOTS_PER_KEY 1.9
 
+/* So many pages can be worked on before others need the turn. */
+#define HEAT_PAGES_AT_ONCE 128
+
 /* Where the board and the two tables live: in BPF maps for the daemon. All start as zeros. */
 struct heat_store {
     struct board *board;
@@ -68,7 +71,10 @@ bool heat_modified_since(const struct slot *slot, uint64_t since_ms);
 int heat_resize(struct heat *heat, size_t slots, struct error *error);
 /* Moves up to `pages` pages of the old table. Returns whether any are left. May wait. */
 bool heat_migrate(struct heat *heat, size_t pages, uint64_t now_ms);
-/* The slots of one page, for sweeps. */
+/* The slots of one page. */
 struct table_page *heat_page(struct heat *heat, size_t index);
+typedef void heat_tend(struct slot *slot, const struct board *board, uint64_t now_ms);
+/* Calls `tend` for each slot in use. Waits, and no resize may begin meanwhile. */
+void heat_sweep(struct heat *heat, heat_tend *tend);
 /* How many slots are live. Beyond half a million slots it is an estimate. */
 size_t heat_live(const struct heat *heat);

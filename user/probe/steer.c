@@ -12,10 +12,9 @@
 #include "base/log.h"
 #include "base/sleeper.h"
 #include "base/turn.h"
-#include "probe/choice.h"
+#include "probe/meter.h"
 
 #define STEP_MS         100
-#define METER_MS        200
 #define TRIAL_MS        150
 #define BULK_TRIAL_MS   30
 #define SURVEY_GAP_MS   10
@@ -27,17 +26,10 @@
 #define RETRY_OPAQUE_MS 10000
 #define RETRY_REPAIR_MS 3000
 
-struct meter {
-    uint64_t at_ms;
-    struct board_counts function;
-    struct batch_counts batch;
-};
-
 struct steer {
     const struct probe_options *options;
     struct points *points;
     const struct audit *audit;
-    const struct board *board;
     struct relay *relay;
     struct batch *batch;
     struct sleeper sleeper;
@@ -49,9 +41,6 @@ struct steer {
     struct error reason;
 
     struct meter meter;
-    bool busy, deleting;
-    double server_cost;
-    uint64_t profitable_ms;
     struct batch_counts vouched; /* the batch probe had missed nothing up to these counts */
     uint64_t switches, switched_ms;
     struct holdoff trials, returns, repairs;
@@ -73,58 +62,10 @@ static void set_reason(struct steer *steer, const char *reason)
         fail(&steer->reason, 0, "%s", reason);
 }
 
-static struct board_counts board_counts(const struct board *board)
-{
-    return (struct board_counts){board->lookups, board->accesses, board->modifications};
-}
-
-static struct board_counts counted_since(const struct board *board, struct board_counts from)
-{
-    return (struct board_counts){board->lookups - from.lookups, board->accesses - from.accesses,
-                                 board->modifications - from.changes};
-}
-
 static struct batch_counts drained_counts(struct batch *batch)
 {
     batch_drain(batch);
     return *batch_counts(batch);
-}
-
-static void restart_meter(struct steer *steer)
-{
-    steer->meter.at_ms = clock_ms();
-    steer->meter.function = board_counts(steer->board);
-    if (steer->batch)
-        steer->meter.batch = *batch_counts(steer->batch);
-}
-
-static bool meter_shows_bulk_delete(const struct steer *steer)
-{
-    return !steer->batch &&
-           choice_is_bulk_delete(counted_since(steer->board, steer->meter.function));
-}
-
-static void read_meter(struct steer *steer)
-{
-    uint64_t now_ms = clock_ms(), ms = now_ms - steer->meter.at_ms;
-    struct board_counts counts = counted_since(steer->board, steer->meter.function);
-    double ns = choice_function_ns(counts);
-
-    if (ms < METER_MS && !(ms && meter_shows_bulk_delete(steer)))
-        return;
-    steer->busy = choice_is_dear(ns, ms);
-    steer->deleting = choice_is_bulk_delete(counts);
-    if (steer->batch) {
-        double batch_ns = choice_batch_ns(&steer->meter.batch, batch_counts(steer->batch));
-        bool harmless = !steer->busy && !batch_taxes_others(steer->options->store) &&
-                        !choice_is_dear(batch_ns, ms);
-
-        if (harmless || (steer->busy && batch_ns < ns))
-            steer->profitable_ms = now_ms;
-        ns = batch_ns;
-    }
-    steer->server_cost = ns / 1e6 / (double)ms;
-    restart_meter(steer);
 }
 
 /* A server that reads nothing for a moment is between commands, and as good a place to switch. */
@@ -136,8 +77,8 @@ static void switch_relay(struct steer *steer, bool to_batch, const char *reason)
         pause_ms(1);
     steer->relay->batch_counts = to_batch;
     steer->switches++;
-    steer->switched_ms = steer->profitable_ms = clock_ms();
-    restart_meter(steer);
+    steer->switched_ms = steer->meter.profitable_ms = clock_ms();
+    meter_restart(&steer->meter, steer->batch);
     log_line("now on the %s probe: %s", to_batch ? "batch" : "function", steer->reason.text);
 }
 
@@ -174,14 +115,14 @@ static const char *run_trial(struct steer *steer)
     struct batch_counts from = drained_counts(steer->batch);
 
     pause_ms(1);
-    struct board_counts start = board_counts(steer->board);
+    struct board_counts start = meter_counts(&steer->meter);
 
     pause_ms(BULK_TRIAL_MS);
-    steer->deleting = choice_is_bulk_delete(counted_since(steer->board, start));
-    if (!steer->deleting)
+    steer->meter.deleting = choice_is_bulk_delete(meter_counts_since(&steer->meter, start));
+    if (!steer->meter.deleting)
         pause_ms(TRIAL_MS - BULK_TRIAL_MS);
 
-    struct board_counts truth = counted_since(steer->board, start);
+    struct board_counts truth = meter_counts_since(&steer->meter, start);
     struct batch_counts to = drained_counts(steer->batch);
 
     if (to.opaque)
@@ -247,7 +188,7 @@ static bool trial_is_due(const struct steer *steer)
     if (clock_ms() < steer->trials.until_ms)
         return false;
     return steer->mode == PROBE_BATCH ||
-           (steer->busy && !steer->audit->doubt && clock_ms() >= steer->returns.until_ms);
+           (steer->meter.busy && !steer->audit->doubt && clock_ms() >= steer->returns.until_ms);
 }
 
 static void step_on_function(struct steer *steer)
@@ -277,7 +218,8 @@ static const char *reason_to_leave(const struct steer *steer)
 
     if (!reason)
         reason = batch_fault(steer);
-    if (!reason && steer->mode == PROBE_AUTO && clock_ms() - steer->profitable_ms > UNPROFITABLE_MS)
+    if (!reason && steer->mode == PROBE_AUTO &&
+        clock_ms() - steer->meter.profitable_ms > UNPROFITABLE_MS)
         reason = "the batch probe saves nothing on this traffic";
     return reason;
 }
@@ -314,7 +256,7 @@ static void step_on_batch(struct steer *steer)
         pause_ms(SURVEY_GAP_MS);
     }
     if (!reason && needless) {
-        unsigned dearest = steer->deleting ? needless & 1U << POINT_CHANGE : 0;
+        unsigned dearest = steer->meter.deleting ? needless & 1U << POINT_CHANGE : 0;
 
         points_detach(steer->points, dearest ? dearest : needless & -needless);
     }
@@ -327,7 +269,7 @@ static void run(void *context)
     while (!steer->sleeper.stopping) {
         uint64_t wishes = steer->wishes;
 
-        read_meter(steer);
+        meter_read(&steer->meter, steer->batch);
         if (steer_on_batch(steer))
             step_on_batch(steer);
         else
@@ -344,7 +286,7 @@ static void run(void *context)
 size_t steer_drain(struct steer *steer)
 {
     if (!steer->batch) {
-        if (!steer->deleting && meter_shows_bulk_delete(steer))
+        if (!steer->meter.deleting && meter_shows_bulk_delete(&steer->meter))
             sleeper_wake(&steer->sleeper);
         return 0;
     }
@@ -402,7 +344,7 @@ void steer_status(const struct steer *steer, struct probe_status *status)
     status->reason = steer->reason.text;
     status->map_bytes += steer->batch ? -(ssize_t)READS_RING_BYTES : READS_RING_BYTES;
     status->switches = steer->switches;
-    status->server_cost = steer->server_cost;
+    status->server_cost = steer->meter.server_cost;
 }
 
 struct steer *steer_start(const struct probe_options *options, struct points *points,
@@ -413,9 +355,9 @@ struct steer *steer_start(const struct probe_options *options, struct points *po
     steer->options = options;
     steer->points = points;
     steer->audit = audit;
-    steer->board = options->store->board;
+    steer->meter.store = options->store;
     steer->relay = &points->programs->bss->relay;
-    restart_meter(steer);
+    meter_restart(&steer->meter, steer->batch);
     if (sleeper_start(&steer->sleeper, "probe-steer", run, steer, error) < 0) {
         free(steer);
         return NULL;

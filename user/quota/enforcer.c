@@ -226,7 +226,7 @@ static void prepare_order(struct round *round, struct book *book, double bytes)
     const struct settings *settings = &round->enforcer->books->daemon->settings;
     bool flooding = book->written > CAREFUL_KEYS;
     bool behind = flooding && tenant_fill(&book->tenant) > BEHIND_FILL;
-    size_t samples = MAX(settings->samples, settings->policy->ranking->min_samples);
+    size_t samples = settings_samples(settings);
     size_t effort = behind ? MIN(samples, HURRIED_SAMPLES) : samples;
     size_t most = MAX(roster_is_fair(round->enforcer, &book->tenant) ? MAX_DRAWS / effort : 0,
                       2 * book->written);

@@ -320,6 +320,17 @@ void settings_free(struct settings *settings)
     *settings = (struct settings){0};
 }
 
+bool settings_govern(const struct settings *settings)
+{
+    return settings->maxmemory_named || settings->policy_named ||
+           rules_have(settings->rules, RULE_PROTECT) || rules_have(settings->rules, RULE_QUOTA);
+}
+
+int settings_samples(const struct settings *settings)
+{
+    return MAX(settings->samples, settings->policy->ranking->min_samples);
+}
+
 int settings_refuse(struct bytes name, struct error *error)
 {
     return fail(error, EINVAL, "CONFIG SET failed (possibly related to argument '%.*s') - %s",

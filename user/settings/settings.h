@@ -27,6 +27,11 @@ void settings_init(struct settings *settings);
 void settings_copy(struct settings *to, const struct settings *from);
 void settings_free(struct settings *settings);
 
+/* Whether the operator has named a limit, a policy or a rule. */
+bool settings_govern(const struct settings *settings);
+/* How many keys the policy looks at for each victim. */
+int settings_samples(const struct settings *settings);
+
 /* Names and values in turn, as CONFIG SET takes them: all or none, with Redis's errors. */
 int settings_set(struct settings *settings, size_t argc, const struct bytes *argv,
                  struct error *error);
