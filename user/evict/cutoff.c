@@ -34,8 +34,7 @@ static size_t draw_scores(struct cutoff *cutoff, const struct scene *scene)
             struct policy_key key = {.slot = slots[i], .cost = 1};
 
             met += key.slot.state >= SLOT_UNPROVEN;
-            if (key.slot.state < SLOT_UNPROVEN ||
-                (policy->scope == SCOPE_VOLATILE && key.slot.persistent))
+            if (key.slot.state < SLOT_UNPROVEN || scene_spares(scene, &key.slot))
                 continue;
             if (sifter_can_score(policy->ranking, &key.slot))
                 cutoff->scores[cutoff->count++] = policy->ranking->score(&context, &key);

@@ -14,6 +14,7 @@ struct eviction {
     struct slot slot;     /* its heat when it was chosen */
     double score;
     const struct policy *policy;
+    const struct rule *owner; /* the rule in force that has the key, if any */
     const struct rule *quota; /* the quota that it was taken for; null: for maxmemory */
     bool dry_run;             /* chosen, but not deleted */
 };

@@ -278,12 +278,13 @@ static void report(struct reaper *reaper, struct victim *victim)
         .slot = candidate->key.slot,
         .score = candidate->score,
         .policy = scene->settings->policy,
+        .owner = rules_owner(scene->settings->rules, candidate->db, candidate_name(candidate)),
         .dry_run = reaper->method == BY_PRETENDING,
     };
 
     /* The order's rule is gone if the settings changed while the server worked. */
-    if (reaper->order.quota)
-        eviction.quota = rules_judge(scene->settings->rules, eviction.db, eviction.name).quota;
+    if (reaper->order.quota && eviction.owner && eviction.owner->kind == RULE_QUOTA)
+        eviction.quota = eviction.owner;
     count_taken(reaper, victim);
     victim->evicted = !eviction.dry_run;
     scene->on_eviction(scene->context, &eviction);

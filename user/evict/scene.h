@@ -33,3 +33,9 @@ const char *scene_hindrance(const struct scene *scene);
 struct policy_context scene_policy_context(const struct scene *scene);
 /* Changes whenever candidates chosen earlier must be dropped. */
 uint64_t scene_generation(const struct scene *scene);
+
+/* Whether the policy takes only keys with a TTL, and this key is known to have none. */
+static inline bool scene_spares(const struct scene *scene, const struct slot *slot)
+{
+    return scene->settings->policy->scope == SCOPE_VOLATILE && slot->persistent;
+}

@@ -33,11 +33,6 @@ bool sifter_can_score(const struct ranking *ranking, const struct slot *slot)
            (!ranking->needs_size || slot->size);
 }
 
-static bool spared(const struct scene *scene, const struct slot *slot)
-{
-    return scene->settings->policy->scope == SCOPE_VOLATILE && slot->persistent;
-}
-
 bool candidate_rescore(struct candidate *candidate, const struct scene *scene,
                        const struct policy_context *context)
 {
@@ -50,7 +45,7 @@ bool candidate_rescore(struct candidate *candidate, const struct scene *scene,
     if (slot)
         candidate->key.slot = *slot;
     candidate->score = scene->settings->policy->ranking->score(context, &candidate->key);
-    return candidate->key.slot.state != SLOT_GHOST && !spared(scene, &candidate->key.slot);
+    return candidate->key.slot.state != SLOT_GHOST && !scene_spares(scene, &candidate->key.slot);
 }
 
 void slot_adopt_history(struct slot *slot, const struct scene *scene, bool lfu, int64_t history,
@@ -104,7 +99,7 @@ bool sifter_add(struct sifter *sifter, struct pool *pool, double ceiling, int db
                                     .freq = LFU_INITIAL,
                                     .accessed = stamp_now(sifter->context.now_ms),
                                     .modified = stamp_now(sifter->context.now_ms)};
-    if (spared(scene, &key.slot))
+    if (scene_spares(scene, &key.slot))
         return false;
     if (scene->settings->policy->scope == SCOPE_VOLATILE) {
         const struct db_info *counts = info_database(scene->info, db);

@@ -211,6 +211,12 @@ bool heat_touch(struct heat *heat, struct touch_event *event)
     return touch_tapped(heat->board, event->hash, event->kind, event->weight);
 }
 
+bool heat_read_missed(const struct heat *heat, const struct touch_event *event)
+{
+    return event->before.state == SLOT_GHOST ||
+           (event->before.state == SLOT_EMPTY && heat->board->census_done);
+}
+
 struct slot *heat_confirm(struct heat *heat, uint64_t hash, struct bytes name, uint64_t now_ms)
 {
     struct table_page *page = current_page(heat, hash);

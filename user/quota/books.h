@@ -1,7 +1,6 @@
 /*
- * Keeps every tenant's ledger and roster current: a scan finds the keys that are there, and from
- * then on the probes name each key that changes, which is measured. Tenants stay where they are
- * but for books_adopt().
+ * Every tenant's ledger and roster, and what the probes have told of their keys since these were
+ * last measured. Tenants stay where they are but for books_adopt().
  */
 #pragma once
 
@@ -10,15 +9,22 @@
 #include "evict/sampler.h"
 #include "quota/tenant.h"
 
+/* With more changes than this waiting, measuring them all would leave no time to evict. */
+#define FLOOD_KEYS 512
+
+/* The chance of a key in `asked` is the one that it had to be asked, or one of these. */
+#define AS_A_CHECK 0
+#define OVERTAKEN  (-1) /* deleted meanwhile; if it was written again, it is asked about again */
+
 /* A tenant, and the state of evicting from it. */
 struct book {
     struct tenant tenant;
     size_t unmeasured; /* keys that were written and wait to be measured */
-    size_t written;    /* how many there were in the last round... */
+    size_t created;    /* those of them that are new */
+    size_t written;    /* how many waited in the last round... */
     double grown;      /* ...and the bytes that they added */
 
     struct pool pool;
-    double gate; /* no candidate that scores above it is worth pooling */
     struct reaper reaper;
     struct order order; /* of this round; for no keys if there is none */
     unsigned fruitless; /* tries in a row that found no victim */
@@ -36,7 +42,7 @@ struct books {
     struct book **by_rule;
     uint64_t random;
 
-    struct keyset changed; /* keys to measure */
+    struct keyset changed; /* keys to measure, marked with the index of their book */
     struct keyset asked;   /* keys being measured */
     uint64_t asked_ms;
 
@@ -74,20 +80,12 @@ uint64_t books_random(struct books *books);
 bool books_touched(struct books *books, const struct touch_event *event);
 void books_evicted(struct books *books, const struct eviction *eviction);
 /* Has a key measured although it was not written. */
-void books_query(struct books *books, struct key_id key);
+void books_query(struct books *books, const struct book *book, struct key_id key);
 /* Anything may have happened unseen. */
 void books_distrust(struct books *books);
 /* Takes note of what the probes lost, and shares out the memory. */
 void books_review(struct books *books);
 
-/* Starts a check of the tenant's sample, unless one is under way. */
-void books_begin_check(struct books *books, struct book *book);
-/* Starts a recount if one is due. May wait. */
-void books_recount_if_due(struct books *books);
-
-/*
- * Asks for the sizes of the keys that changed, for part of a check, and for about `scan` names,
- * which go to the rosters, and to the ledgers during a recount. One books_read() follows.
- */
-void books_queue(struct books *books, struct conn *conn, size_t scan);
-void books_read(struct books *books, struct conn *conn);
+/* Asks for a recount. */
+void books_want(struct books *books, enum recount urgency);
+void books_end_check(struct books *books);

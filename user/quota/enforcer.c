@@ -6,21 +6,18 @@
 #include "quota/enforcer.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "base/turn.h"
+#include "quota/draw.h"
+#include "quota/stocktake.h"
 #include "server/keys.h"
 
 #define SCAN_KEYS 1024
 /* A scan that takes longer has waited for other clients. */
 #define SCAN_MOST_US 2000
 #define MAX_DRAWS    4096
-/* Draws are fetched into the cache so many at a time, and others get the turn after so many. */
-#define DRAWS_AHEAD    16
-#define DRAWS_PER_TURN 2048
 /* Up to this many victims are measured and deleted one by one. More writes make a flood. */
 #define CAREFUL_KEYS 256
 /* A flooding tenant this full has its victims chosen from fewer samples. */
@@ -32,10 +29,7 @@
 /* Checks that only keep the reported figures true rest a millisecond for so many keys. */
 #define CHECK_KEYS_PER_MS 10
 /* Scanning for a tenant with this share of the keys keeps up with evicting from it. */
-#define DENSE_SHARE 0.125
-/* In a flood only the best of the draws are pooled: so many for each victim. */
-#define GATE_MARGIN   1.25
-#define GATE_SAMPLES  128
+#define DENSE_SHARE   0.125
 #define ROLE_LASTS_MS 50
 #define MOST_DOUBLING 9
 
@@ -91,97 +85,6 @@ static bool in_step(const struct round *round)
 const char *enforcer_obstacle(const struct book *book)
 {
     return book->reaper.unable ? book->reaper.unable : scene_forbids(book->reaper.scene);
-}
-
-static void offer(struct enforcer *enforcer, struct book *book, struct key_id key)
-{
-    struct books *books = enforcer->books;
-    struct tenant *tenant = &book->tenant;
-    const struct slot *slot = heat_find(books->daemon->heat, key.hash);
-    bool gone = slot && slot->state == SLOT_GHOST;
-    bool spared =
-        slot && slot->persistent && books->daemon->settings.policy->scope == SCOPE_VOLATILE;
-
-    /* A key that is given a TTL is written, and so comes back. */
-    if (spared || hashset_has(&book->reaper.pretended, key.hash)) {
-        keyset_remove(&tenant->roster, key.hash);
-        tenant->roster_culled = true;
-        book->fruitless = 0;
-        return;
-    }
-    /* More names than keys means that some have gone unseen. */
-    if (!slot || gone || (double)tenant->roster.count > 1.2 * tenant->ledger.keys + 16)
-        books_query(books, key);
-    if (gone)
-        return;
-
-    double cost =
-        rules_have(books->rules, RULE_COST) ? rules_judge(books->rules, key.db, key.name).cost : 1;
-
-    sifter_add(&enforcer->sifter, &book->pool, book->gate, key.db, key.name, key.hash, slot, cost);
-}
-
-static void offer_random(struct enforcer *enforcer, struct book *book)
-{
-    const struct keyset *roster = &book->tenant.roster;
-    size_t picks[DRAWS_AHEAD];
-
-    for (size_t i = 0; i < DRAWS_AHEAD; i++) {
-        picks[i] = (books_random(enforcer->books) >> 32) * roster->count >> 32;
-        __builtin_prefetch(roster->members[picks[i]]);
-    }
-    for (size_t i = 0; i < DRAWS_AHEAD; i++)
-        heat_prefetch(enforcer->books->daemon->heat, roster->members[picks[i]]->hash);
-    for (size_t i = 0; i < DRAWS_AHEAD; i++)
-        if (picks[i] < roster->count) /* an offer may strike its name off */
-            offer(enforcer, book, member_id(roster->members[picks[i]]));
-}
-
-/* The score below which about `share` of the roster lies, if heat alone decides the scores. */
-static double find_gate(struct enforcer *enforcer, const struct keyset *roster, double share)
-{
-    const struct daemon *daemon = enforcer->books->daemon;
-    const struct ranking *ranking = daemon->settings.policy->ranking;
-    double scores[GATE_SAMPLES];
-
-    if (ranking->needs_size || ranking->needs_ttl || share >= 1)
-        return INFINITY;
-    for (size_t i = 0; i < GATE_SAMPLES; i++) {
-        uint64_t hash = roster->members[books_random(enforcer->books) % roster->count]->hash;
-        const struct slot *slot = heat_find(daemon->heat, hash);
-        /* Keys whose scores are not known yet, or that may be spared, leave the gate wide. */
-        bool known = slot && slot->state == SLOT_LIVE && slot->seen && !slot->persistent;
-
-        scores[i] = known ? ranking->score(&enforcer->sifter.context,
-                                           &(struct policy_key){.slot = *slot, .cost = 1})
-                          : INFINITY;
-    }
-    qsort(scores, GATE_SAMPLES, sizeof(scores[0]), compare_doubles);
-    return scores[(size_t)(share * GATE_SAMPLES)];
-}
-
-static void draw_candidates(struct round *round, struct book *book, size_t draws)
-{
-    struct enforcer *enforcer = round->enforcer;
-    const struct keyset *roster = &book->tenant.roster;
-
-    sifter_begin(&enforcer->sifter);
-    book->gate = INFINITY;
-    if (roster->count <= MIN(draws, DRAWS_PER_TURN)) {
-        for (size_t i = roster->count; i-- > 0;)
-            offer(enforcer, book, member_id(roster->members[i]));
-        return;
-    }
-    if (book->written > CAREFUL_KEYS && book->fruitless <= 1)
-        book->gate = find_gate(enforcer, roster,
-                               GATE_MARGIN * (double)book->order.most_keys / (double)draws);
-    for (size_t drawn = DRAWS_AHEAD; drawn <= draws && roster->count; drawn += DRAWS_AHEAD) {
-        offer_random(enforcer, book);
-        if (drawn % DRAWS_PER_TURN == 0) {
-            turn_pass();
-            sifter_begin(&enforcer->sifter);
-        }
-    }
 }
 
 static double share_of_server(const struct enforcer *enforcer, const struct tenant *tenant)
@@ -250,7 +153,7 @@ static void prepare_order(struct round *round, struct book *book, double bytes)
     book->pool.capacity = MAX(book->pool.capacity, MAX(3 * keys, 64));
     book->fruitless++;
     renew_roster(round, &book->tenant, keys, behind ? 0 : draws);
-    draw_candidates(round, book, draws);
+    draw_candidates(round->enforcer->books, book, &round->enforcer->sifter, draws, flooding);
 }
 
 static void announce(struct book *book)
@@ -275,12 +178,17 @@ static void release(struct book *book)
         reaper_reset(&book->reaper);
 }
 
-/* What the tenant is likely to add before this round's deletes and the next are done. */
-static double inflow(const struct book *book)
+static double excess_of(struct book *book, uint64_t now_ms)
 {
-    if (!book->written || book->grown <= 0)
-        return 0;
-    return 2 * book->grown * fmin((double)book->unmeasured / (double)book->written, 1);
+    struct inflow inflow = {0};
+
+    if (book->written && book->grown > 0) {
+        double each = book->grown / (double)book->written;
+
+        inflow.arrived = (double)book->created * fmin(each, ledger_mean(&book->tenant.ledger));
+        inflow.expected = 2 * each * (double)MIN(book->unmeasured, book->written);
+    }
+    return tenant_excess(&book->tenant, inflow, now_ms);
 }
 
 static void judge(struct round *round, struct book *book)
@@ -288,11 +196,11 @@ static void judge(struct round *round, struct book *book)
     struct tenant *tenant = &book->tenant;
     uint64_t now_ms = clock_ms();
     bool was_held = tenant_is_held(tenant);
-    double excess = tenant_excess(tenant, inflow(book), now_ms);
+    double excess = excess_of(book, now_ms);
 
     if (tenant_needs_check(tenant, book->grown > 0, now_ms) &&
         (!book->announced || !enforcer_obstacle(book))) {
-        books_begin_check(round->enforcer->books, book);
+        stocktake_check(round->enforcer->books, book);
         come_back(round, 1000);
     }
     if (excess <= 0)
@@ -347,7 +255,7 @@ static void queue_deletes(struct round *round)
             continue;
         }
         /* Others may have made room since the order was worked out. */
-        uint64_t excess = (uint64_t)ceil(tenant_excess(&book->tenant, inflow(book), clock_ms()));
+        uint64_t excess = (uint64_t)ceil(excess_of(book, clock_ms()));
 
         book->reaper.order.bytes = round->enforcer->primary_ms ? MIN(book->order.bytes, excess) : 0;
         reaper_queue(&book->reaper, round->conn, &book->pool);
@@ -402,7 +310,7 @@ static void check_at_leisure(struct enforcer *enforcer)
         if (!book->tenant.ledger.sample.count) {
             book->tenant.unseen = 0;
         } else if (book->tenant.unseen) {
-            books_begin_check(books, book);
+            stocktake_check(books, book);
             enforcer->next_check_ms = clock_ms() + books->check.left.count / CHECK_KEYS_PER_MS;
         }
     }
@@ -420,11 +328,11 @@ static void exchange(struct round *round)
     if (round->evicting)
         queue_deletes(round);
     sifter_queue(&enforcer->sifter, round->conn);
-    books_queue(books, round->conn, MAX(round->scan, paced ? SCAN_KEYS : 0));
+    stocktake_queue(books, round->conn, MAX(round->scan, paced ? SCAN_KEYS : 0));
     if (round->evicting)
         read_deletes(round);
     sifter_read(&enforcer->sifter, round->conn);
-    books_read(books, round->conn);
+    stocktake_read(books, round->conn);
     if (paced) {
         uint64_t waited_us = clock_us() - began_us;
         uint64_t work_us = MIN(waited_us, SCAN_MOST_US);
@@ -442,7 +350,7 @@ uint64_t enforcer_round(struct enforcer *enforcer, struct conn *conn)
 
     probe_drain(books->daemon->probe);
     books_review(books);
-    books_recount_if_due(books);
+    stocktake_recount_if_due(books);
     if (books->changed.count > CAREFUL_KEYS && (books->check.book || enforcer->evicted_lately))
         keys_widen(conn, &enforcer->widened_ms);
     for (size_t i = 0; i < books->count && in_step(&round); i++)

@@ -14,19 +14,32 @@ struct key_id {
 
 struct member {
     uint64_t hash;
-    float bytes, chance; /* for the set's owner; both start at 0 */
+    float bytes, chance; /* for the set's owner, like `mark`; all start at 0 */
     int db;
     uint32_t len;
+    uint32_t number; /* its place in `members` */
+    uint32_t mark;
     char name[];
 };
 
+/* With the hash here, neither a search nor a look at a key's heat has to fetch a member. */
+struct keyset_entry {
+    uint64_t hash;
+    struct member *member;
+};
+
 struct keyset {
-    struct member **members;
+    struct keyset_entry *members;
     size_t count;
     size_t memory; /* roughly what the members cost, in bytes */
-    struct keyset_cell *index;
+    struct keyset_entry *index;
     size_t index_size;
 };
+
+static inline struct member *keyset_at(const struct keyset *set, size_t number)
+{
+    return set->members[number].member;
+}
 
 static inline struct key_id member_id(const struct member *member)
 {

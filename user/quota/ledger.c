@@ -50,14 +50,14 @@ void ledger_resum(struct ledger *ledger)
     ledger->keys = ledger->bytes = ledger->squares = ledger->variance = ledger->heaviest = 0;
     ledger->inexact = 0;
     for (size_t i = 0; i < ledger->sample.count; i++)
-        book(ledger, ledger->sample.members[i], 1);
+        book(ledger, keyset_at(&ledger->sample, i), 1);
 }
 
 /* Keys noted while the tenant was small had better chances than they need now. */
 static void thin(struct ledger *ledger)
 {
     for (size_t i = ledger->sample.count; i-- > 0;) {
-        struct member *member = ledger->sample.members[i];
+        struct member *member = keyset_at(&ledger->sample, i);
 
         member->chance = fminf(member->chance, chance_of(ledger, member->bytes));
         if (lot_of(member->hash) >= member->chance)

@@ -33,7 +33,7 @@ void tenant_trim_roster(struct tenant *tenant, size_t most, uint64_t random)
     struct keyset *roster = &tenant->roster;
 
     for (; most && roster->count > 1 && roster->memory > tenant->roster_room; most--) {
-        keyset_remove(roster, roster->members[hash_mix(random, most) % roster->count]->hash);
+        keyset_remove(roster, roster->members[hash_mix(random, most) % roster->count].hash);
         tenant->roster_whole = false;
         tenant->roster_spilt = true;
     }
@@ -87,7 +87,7 @@ bool tenant_needs_check(const struct tenant *tenant, bool growing, uint64_t now_
            (fill > 1 + TOLERATED || check_age(tenant, now_ms) > DOUBT_LASTS_MS);
 }
 
-double tenant_excess(struct tenant *tenant, double inflow, uint64_t now_ms)
+double tenant_excess(struct tenant *tenant, struct inflow inflow, uint64_t now_ms)
 {
     double quota = (double)tenant->rule->quota_bytes;
     double spread = 3 * ledger_error(&tenant->ledger) / quota;
@@ -107,8 +107,8 @@ double tenant_excess(struct tenant *tenant, double inflow, uint64_t now_ms)
     if (!tenant_is_held(tenant) || !is_confirmed(tenant, now_ms))
         return 0;
 
-    double headroom = fmin(inflow / quota, MOST_HEADROOM);
+    double headroom = fmin(inflow.expected / quota, MOST_HEADROOM);
 
-    fill -= fmax(spread - MOST_HEADROOM, 0);
+    fill += inflow.arrived / quota - fmax(spread - MOST_HEADROOM, 0);
     return fill + headroom > 1 ? (fill + headroom - AIM) * quota : 0;
 }

@@ -34,10 +34,17 @@ void tenant_forget(struct tenant *tenant, uint64_t hash);
 double tenant_fill(const struct tenant *tenant);
 /* Whether its sample should be held against the server, so that its keys can go. */
 bool tenant_needs_check(const struct tenant *tenant, bool growing, uint64_t now_ms);
+
+/* Bytes that the ledger does not have yet. They count only once the tenant is held. */
+struct inflow {
+    double arrived;  /* in new keys that wait to be measured */
+    double expected; /* before the next deletes are done */
+};
+
 /*
- * The bytes to evict now; 0 unless it is surely over its quota. `inflow` is what it is expected to
- * write before the next call. Each call must follow a fresh reading of the keys that changed.
+ * The bytes to evict now; 0 unless it is surely over its quota. Each call must follow a fresh
+ * reading of the keys that changed.
  */
-double tenant_excess(struct tenant *tenant, double inflow, uint64_t now_ms);
+double tenant_excess(struct tenant *tenant, struct inflow inflow, uint64_t now_ms);
 /* Whether it has been over its quota, and is still held near it. */
 bool tenant_is_held(const struct tenant *tenant);

@@ -90,10 +90,9 @@ static bool follow_rules(struct accounts *accounts)
     return next;
 }
 
-static struct account *account_of(struct accounts *accounts, int db, struct bytes name)
+/* `rule` is null for the keys that none has. */
+static struct account *account_of(struct accounts *accounts, const struct rule *rule)
 {
-    const struct rule *rule = rules_owner(accounts->rules, db, name);
-
     return &accounts->accounts[rule ? rule->index : rules_count(accounts->rules)];
 }
 
@@ -262,12 +261,14 @@ static void touched(void *state, const struct touch_event *event)
 
     if (event->kind != TOUCH_READ || !event->weight || !follow_rules(accounts))
         return;
-    /* Until every key has a slot, the lack of one does not make a read a miss. */
+
+    struct account *account =
+        account_of(accounts, rules_owner(accounts->rules, event->db, event->name));
+
     if (event->before.state == SLOT_LIVE)
-        account_of(accounts, event->db, event->name)->hits += event->weight;
-    else if (event->before.state == SLOT_GHOST ||
-             heat_board(accounts->worker.daemon->heat)->census_done)
-        account_of(accounts, event->db, event->name)->misses += event->weight;
+        account->hits += event->weight;
+    else if (heat_read_missed(accounts->worker.daemon->heat, event))
+        account->misses += event->weight;
 }
 
 static void evicted(void *state, const struct eviction *eviction)
@@ -275,7 +276,7 @@ static void evicted(void *state, const struct eviction *eviction)
     if (!follow_rules(state))
         return;
 
-    struct account *account = account_of(state, eviction->db, eviction->name);
+    struct account *account = account_of(state, eviction->owner);
 
     account->dry_run_keys += eviction->dry_run;
     account->evicted_keys += !eviction->dry_run;

@@ -50,7 +50,6 @@ static double score_of(const struct daemon *daemon, const struct policy_context 
 
 static struct standing standing_by_heat(struct daemon *daemon, const struct subject *subject)
 {
-    const struct policy *policy = daemon->settings.policy;
     struct policy_context context = scene_policy_context(&daemon->scene);
     struct policy_key key = {
         .slot = subject->slot,
@@ -67,7 +66,7 @@ static struct standing standing_by_heat(struct daemon *daemon, const struct subj
         struct slot slot = *heat_sample(daemon->heat, hash_mix(hash_mix(context.now_ms, try), 1));
 
         if (slot.state == SLOT_LIVE && slot.tag != table_tag(subject->hash) &&
-            !(policy->scope == SCOPE_VOLATILE && slot.persistent))
+            !scene_spares(&daemon->scene, &slot))
             compare(&standing, score_of(daemon, &context, (struct policy_key){slot, 0, 1}), score);
     }
     return standing;

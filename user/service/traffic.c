@@ -62,10 +62,7 @@ static enum traffic_measure measure_of(const struct state *state, const struct t
 {
     if (event->kind == TOUCH_MODIFY)
         return TRAFFIC_WRITES;
-    if (event->before.state == SLOT_GHOST ||
-        (event->before.state == SLOT_EMPTY && heat_board(state->daemon->heat)->census_done))
-        return TRAFFIC_MISSES;
-    return TRAFFIC_READS;
+    return heat_read_missed(state->daemon->heat, event) ? TRAFFIC_MISSES : TRAFFIC_READS;
 }
 
 static void touched(void *opened, const struct touch_event *event)
