@@ -31,7 +31,7 @@ spec:
         readOnlyRootFilesystem: true
         capabilities:
           drop: ["ALL"]
-          add: ["BPF", "PERFMON", "SYS_ADMIN", "SYS_PTRACE", "DAC_OVERRIDE"]
+          add: ["BPF", "PERFMON", "SYS_ADMIN", "SYS_PTRACE", "DAC_OVERRIDE", "SYS_NICE"]
       # Not a readiness probe: the cache should stay in service when keyheat is down.
       livenessProbe:
         exec:

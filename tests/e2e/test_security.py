@@ -12,8 +12,8 @@ import pytest
 from harness import free_port, wait_until
 from harness.proofs import prove_governs, wait_attached
 
-CAPABILITIES = {"CHOWN": 0, "DAC_OVERRIDE": 1, "SYS_PTRACE": 19, "SYS_ADMIN": 21, "PERFMON": 38,
-                "BPF": 39}
+CAPABILITIES = {"CHOWN": 0, "DAC_OVERRIDE": 1, "SYS_PTRACE": 19, "SYS_ADMIN": 21, "SYS_NICE": 23,
+                "PERFMON": 38, "BPF": 39}
 
 
 def test_every_thread_keeps_only_the_rights_that_attaching_needs(lab, server):
@@ -83,3 +83,16 @@ def test_slow_and_garbage_clients_cannot_hold_up_eviction(lab, server):
         prove_governs(server, daemon)
     wait_until(lambda: daemon.descriptors() <= descriptors + 2, "the clients to be forgotten")
     daemon.detach()
+
+
+def test_only_the_threads_that_evict_go_first(lab, server):
+    daemon = lab.attach(server, quota="t:* 1mb")
+    server.restart()
+    wait_attached(daemon, server.pid, "governing")
+    usual = os.getpriority(os.PRIO_PROCESS, 0)
+    first = set()
+    for thread in Path(f"/proc/{daemon.pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if os.getpriority(os.PRIO_PROCESS, int(thread.name)) < usual:
+                first.add((thread / "comm").read_text().strip())
+    assert first == {"governor", "quotas"}

@@ -46,7 +46,7 @@ static void a_tenant_must_be_over_twice_and_is_then_held_just_under(void **state
     ledger_note(&tenant.ledger, key(1, 100), KEY_BYTES, 1);
     assert_true(tenant_excess(&tenant, (struct inflow){0}, NOW_MS) == 0);
     assert_true(fabs(tenant_excess(&tenant, (struct inflow){0}, NOW_MS) - 2 * KEY_BYTES) < 1);
-    assert_true(fabs(tenant_excess(&tenant, (struct inflow){0, 1e9}, NOW_MS) - 7 * KEY_BYTES) < 1);
+    assert_true(fabs(tenant_excess(&tenant, (struct inflow){0, 1e9}, NOW_MS) - 9 * KEY_BYTES) < 1);
     assert_true(fabs(tenant_excess(&tenant, (struct inflow){9 * KEY_BYTES, 0}, NOW_MS) -
                      11 * KEY_BYTES) < 1);
     for (int i = 0; i < 20; i++)

@@ -1,9 +1,13 @@
 #include "base/privileges.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <sys/capability.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+
+#define URGENCY 10 /* steps of niceness */
 
 /* These stay for the daemon's life, because it must attach again when the server restarts. */
 static const cap_value_t needed[] = {
@@ -13,6 +17,7 @@ static const cap_value_t needed[] = {
     CAP_SYS_PTRACE,   /* /proc/PID of a server that another user runs */
     CAP_DAC_OVERRIDE, /* that server's executable, Unix socket and certificates */
     CAP_CHOWN,        /* a rewritten config file keeps its owner */
+    CAP_SYS_NICE,     /* the threads that evict go first */
 };
 
 static bool is_needed(cap_value_t capability)
@@ -60,4 +65,12 @@ int privileges_drop(struct error *error)
     cap_free(held);
     cap_free(kept);
     return result;
+}
+
+void privileges_go_first(void)
+{
+    /* On Linux both calls concern one thread. An operator's own scheduling policy stays. */
+    if (sched_getscheduler(0) == SCHED_OTHER &&
+        sched_setscheduler(0, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){0}) == 0)
+        setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) - URGENCY);
 }

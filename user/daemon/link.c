@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/privileges.h"
 #include "base/turn.h"
 #include "daemon/core.h"
 
@@ -225,6 +226,7 @@ void link_run(void *context)
     bool more = false;
     bool stale = false;
 
+    privileges_go_first();
     if (daemon->probe)
         log_attachment(daemon);
 

@@ -109,6 +109,7 @@ bool sifter_add(struct sifter *sifter, struct pool *pool, double ceiling, int db
     }
 
     struct question question = what_to_ask(scene, db, &key.slot);
+    question.history &= !sifter->hasty;
     question.was_unknown = !sifter_can_score(ranking, &key.slot);
     bool may_fall = question.was_unknown || question.size || (question.ttl && ranking->needs_ttl);
     double score = ranking->score(&sifter->context, &key);

@@ -8,6 +8,7 @@
 struct sifter {
     struct scene *scene;
     struct policy_context context; /* see sifter_begin() */
+    bool hasty; /* keys older than the attach are not put in order, which takes a question each */
     struct question *questions;
     size_t count, asked, room;
     uint64_t asked_ms;

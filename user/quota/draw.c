@@ -110,6 +110,7 @@ void draw_candidates(struct books *books, struct book *book, struct sifter *sift
     const struct keyset *roster = &book->tenant.roster;
     struct draw draw = {books, book, sifter, INFINITY};
 
+    sifter->hasty = flooding;
     sifter_begin(sifter);
     if (roster->count <= MIN(draws, DRAWS_PER_TURN)) {
         for (size_t i = roster->count; i-- > 0;)

@@ -20,8 +20,9 @@
 #define MAX_DRAWS    4096
 /* Up to this many victims are measured and deleted one by one. More writes make a flood. */
 #define CAREFUL_KEYS 256
-/* A flooding tenant this full has its victims chosen from fewer samples. */
-#define BEHIND_FILL     1.02
+#define STARVED_FILL 1.02
+/* With this share of its quota to lose in one round, a flooding tenant gets fewer samples. */
+#define BEHIND_SHARE    0.03
 #define HURRIED_SAMPLES 2
 /* Rests, as multiples of the work before them. */
 #define RECOUNT_REST 1
@@ -128,7 +129,7 @@ static void prepare_order(struct round *round, struct book *book, double bytes)
 {
     const struct settings *settings = &round->enforcer->books->daemon->settings;
     bool flooding = book->written > CAREFUL_KEYS;
-    bool behind = flooding && tenant_fill(&book->tenant) > BEHIND_FILL;
+    bool behind = flooding && bytes > BEHIND_SHARE * (double)book->tenant.rule->quota_bytes;
     size_t samples = settings_samples(settings);
     size_t effort = behind ? MIN(samples, HURRIED_SAMPLES) : samples;
     size_t most = MAX(roster_is_fair(round->enforcer, &book->tenant) ? MAX_DRAWS / effort : 0,
@@ -137,11 +138,11 @@ static void prepare_order(struct round *round, struct book *book, double bytes)
     size_t keys = (size_t)fmin(ceil(bytes / mean), (double)most);
     size_t draws = MAX(keys * effort, 64U << MIN(book->fruitless, 6));
 
-    round->starved |= tenant_fill(&book->tenant) > BEHIND_FILL;
+    round->starved |= tenant_fill(&book->tenant) > STARVED_FILL;
     if (!keys)
         return;
     round->evicting = true;
-    round->needs_answers |= !flooding || !book->pool.capacity;
+    round->needs_answers |= !flooding;
     book->order = (struct order){
         .bytes = (uint64_t)ceil(bytes),
         .most_keys = keys,
@@ -325,8 +326,10 @@ static void exchange(struct round *round)
         (books->recounting || enforcer->scan_debt > 0) && began_us >= enforcer->next_scan_us;
     uint64_t rest = books->recounting || round->starved ? RECOUNT_REST : SEARCH_REST;
 
-    if (round->evicting)
+    if (round->evicting) {
         queue_deletes(round);
+        conn_flush(round->conn); /* the server deletes while the questions are chosen */
+    }
     sifter_queue(&enforcer->sifter, round->conn);
     stocktake_queue(books, round->conn, MAX(round->scan, paced ? SCAN_KEYS : 0));
     if (round->evicting)

@@ -19,7 +19,8 @@
 #define CHECKED_ABOVE  0.75
 #define RELEASED_BELOW 0.90
 #define AIM            0.99
-#define MOST_HEADROOM  0.05
+#define MOST_HEADROOM  0.07
+#define MOST_SPREAD    0.05
 #define TOLERATED      0.03
 
 void tenant_clear(struct tenant *tenant)
@@ -107,8 +108,8 @@ double tenant_excess(struct tenant *tenant, struct inflow inflow, uint64_t now_m
     if (!tenant_is_held(tenant) || !is_confirmed(tenant, now_ms))
         return 0;
 
-    double headroom = fmin(inflow.expected / quota, MOST_HEADROOM);
+    double headroom = fmin(inflow.expected / quota, MOST_HEADROOM - fmin(spread, MOST_SPREAD) / 3);
 
-    fill += inflow.arrived / quota - fmax(spread - MOST_HEADROOM, 0);
+    fill += inflow.arrived / quota - fmax(spread - MOST_SPREAD, 0);
     return fill + headroom > 1 ? (fill + headroom - AIM) * quota : 0;
 }

@@ -73,6 +73,7 @@ static void *open_quotas(struct daemon *daemon)
     quotas->worker = (struct worker){.daemon = daemon,
                                      .name = "quotas",
                                      .context = quotas,
+                                     .evicts = true,
                                      .step = step,
                                      .interrupted = interrupted};
     quotas->books.daemon = daemon;

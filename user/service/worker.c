@@ -1,6 +1,7 @@
 #include "service/worker.h"
 
 #include "base/log.h"
+#include "base/privileges.h"
 
 #define RETRY_US 200000
 
@@ -36,6 +37,8 @@ static void run(void *context)
 {
     struct worker *worker = context;
 
+    if (worker->evicts)
+        privileges_go_first();
     while (!worker->sleeper.stopping) {
         long wait_us = worker->step(worker->context);
 

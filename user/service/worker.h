@@ -4,11 +4,12 @@
 #include "base/sleeper.h"
 #include "daemon/daemon.h"
 
-/* Starts as zeros, but for the first five fields. */
+/* Starts as zeros, but for the first six fields. */
 struct worker {
     struct daemon *daemon;
     const char *name;
     void *context;
+    bool evicts;
     /* Returns the microseconds until it should run again, or SLEEP_UNTIL_WOKEN. May wait. */
     long (*step)(void *context);
     /* The connection failed, and whatever was asked on it is lost. */
