@@ -3,6 +3,7 @@ import statistics
 import time
 
 from harness import Lab, Report, wait_until
+from harness.faults import Stampede
 from harness.rules import holds, rule, wait_rule
 
 FOREVER = 10 ** 9
@@ -60,6 +61,27 @@ def full_speed(report):
         report.figure(f"{clients} clients: protected keys lost", ours[0], peer=peer[0], at_most=0)
         report.figure(f"{clients} clients: writes refused", ours[1], peer=peer[1], at_most=0)
         report.figure(f"{clients} clients: writes", ours[2], "/s", peer=peer[2])
+
+
+def restarts(report):
+    """A full server, whose own policy evicts, restarts 20 times into 8 flooding clients."""
+    for megabytes in 4, 16, 128:
+        with Lab() as lab:
+            server = lab.server(maxmemory=f"{megabytes}mb", maxmemory_policy="allkeys-lru")
+            fill(lab, server, "s:", megabytes * 400, size=1000)
+            keyheat = lab.attach(server, protect="s:*")
+            fill(lab, server, "k:", megabytes * 1000, size=1000, rate=20000)
+            server.call("SAVE")
+            lost = []
+            for _ in range(20):
+                server.kill()
+                stampede = Stampede(server, clients=8, writes=2000)
+                server.restart()
+                stampede.wait()
+                lost.append(megabytes * 400 - len(server.keys("s:*")))
+                keyheat.wait_state("governing")
+            report.figure(f"{megabytes} MB: restarts that lost a protected key",
+                          sum(map(bool, lost)), at_most=0)
 
 
 FLOODS = {
@@ -138,4 +160,4 @@ def many_rules(report):
         report.figure("CPU of the server and keyheat, likewise", cpu, "x")
 
 
-Report.main(neighbours, full_speed, sparse_tenant, many_rules)
+Report.main(neighbours, full_speed, restarts, sparse_tenant, many_rules)

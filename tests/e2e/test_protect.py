@@ -1,9 +1,15 @@
 """Protected keys are never evicted, and status accounts for every rule."""
+import contextlib
+import signal
+import subprocess
+
 import pytest
 import redis
 
 from harness import MB, stays, wait_until
+from harness.faults import Stampede
 from harness.rules import holds, rule, wait_rule
+from harness.server import encode
 
 LIMITED = {"maxmemory": "6mb", "maxmemory_policy": "allkeys-lru"}
 POLICIES = [f"{scope}-{ranking}" for scope in ("allkeys", "volatile")
@@ -102,6 +108,61 @@ def test_protection_outlasts_a_restart_of_the_server(lab, own):
     press(server, keyheat, "after:", 8000)
     assert len(server.keys("s:*")) == 2000
     wait_rule(keyheat, "protect s:*", keys=2000, evicted_keys=0)
+
+
+@pytest.mark.matrix
+def test_a_restarted_server_is_stopped_before_a_stampede_makes_it_evict(lab):
+    server = lab.server(rdbcompression="no", **LIMITED)
+    server.fill("s:", 3000, size=1000)
+    keyheat = lab.attach(server, protect="s:*")
+    press(server, keyheat, "before:")
+    server.call("SAVE")
+    server.kill()
+    stampede = Stampede(server, clients=4, writes=2000)
+    server.restart(key_load_delay=100)
+    stampede.wait()
+    assert len(server.keys("s:*")) == 3000 and server.evicted() == 0
+    keyheat.wait_state("governing")
+    keyheat.detach()
+    assert server.config("maxmemory-policy") == "allkeys-lru"
+
+
+def test_clients_that_come_just_after_keyheat_get_no_turn_before_it(lab):
+    server = lab.server(**LIMITED)
+    keyheat = lab.attach(server, protect="s:*")
+    with keyheat.frozen():
+        server.restart()
+        server.fill("s:", 3500, size=1000)
+        server.signal(signal.SIGSTOP)
+
+    def asked():
+        sockets = subprocess.check_output(["ss", "-Htn", f"sport = {server.port}"], text=True)
+        return any(int(line.split()[1]) for line in sockets.splitlines())
+
+    wait_until(asked, "keyheat's first request")
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(server.raw()) for _ in range(20)]
+        for number, client in enumerate(clients):
+            client.sendall(b"".join(encode("SETRANGE", f"{number}:{i}", 10000, "v")
+                                    for i in range(50)))
+        server.signal(signal.SIGCONT)
+        assert all(client.recv(1) for client in clients)
+    assert len(server.keys("s:*")) == 3500 and server.evicted() == 0
+
+
+@pytest.mark.parametrize("saving", [{"save": ("3600", "1")}, {"appendonly": "yes"}])
+def test_protection_that_a_restart_would_defeat_is_refused(lab, saving):
+    server = lab.server(**LIMITED, **saving)
+    refused = lab.attach(server, protect="s:*", maxmemory="12mb", wait=False)
+    assert refused.wait() == 1 and "after a restart the server would load more" in refused.log()
+    assert server.config("maxmemory") == str(6 * MB)
+    keyheat = lab.attach(server, protect="s:*")
+    for limit in "12mb", "12mb", "0":
+        with pytest.raises(redis.ResponseError, match="after a restart"):
+            keyheat.set(maxmemory=limit)
+    keyheat.set(maxmemory="5mb")
+    server.call("CONFIG", "SET", "maxmemory", "12mb")
+    keyheat.set(maxmemory="12mb")
 
 
 def test_a_policy_set_on_the_server_does_not_lift_protection(lab, server):

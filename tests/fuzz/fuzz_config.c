@@ -4,6 +4,7 @@
  */
 #include <assert.h>
 
+#include "base/text.h"
 #include "settings/config_file.h"
 #include "settings/directive.h"
 
@@ -12,7 +13,7 @@ static bool has_include(struct bytes text)
 {
     bool found = false;
 
-    for (struct bytes rest = config_body(text); rest.len && !found;) {
+    for (struct bytes rest = text_without_mark(text); rest.len && !found;) {
         struct directive directive;
         struct error error;
 

@@ -3,8 +3,9 @@ import contextlib
 import os
 import socket
 import struct
+import threading
 
-from .process import BUILD
+from .process import BUILD, wait_until
 from .server import encode
 
 
@@ -61,3 +62,33 @@ def run_long_script(server, seconds):
 def drop_connections(server):
     """Every client's but the caller's. Returns how many."""
     return server.call("CLIENT", "KILL", "TYPE", "normal", "SKIPME", "yes")
+
+
+class Stampede:
+    """Clients that connect the moment a server listens, and write 1 kB values at full speed."""
+
+    def __init__(self, server, clients, writes):
+        self.threads = []
+        for client in range(clients):
+            requests = [encode("SET", f"rush:{client}:{i}", b"v" * 1000) for i in range(writes)]
+            self.threads.append(threading.Thread(target=self.charge, args=(server, requests)))
+        for thread in self.threads:
+            thread.start()
+
+    @staticmethod
+    def charge(server, requests):
+        def connect():
+            with contextlib.suppress(ConnectionError):
+                return server.raw()
+
+        with wait_until(connect, "the server to listen", interval=0.001) as connection, \
+                connection.makefile("rb") as replies:
+            connection.sendall(requests[0])
+            while replies.readline().startswith(b"-LOADING"):
+                connection.sendall(requests[0])
+            connection.sendall(b"".join(requests) + encode("QUIT"))
+            replies.read()
+
+    def wait(self):
+        for thread in self.threads:
+            thread.join()

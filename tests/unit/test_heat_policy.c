@@ -158,7 +158,7 @@ static void test_any_slot_has_a_finite_worth(void **state)
         float rate = model_hit_rate(model, &slot, NOW);
 
         assert_true(isfinite(rate) && rate > 0);
-        reuse_touch(&slot, &counts, TOUCH_READ, NOW, 0);
+        reuse_touch(&slot, &counts, TOUCH_READ, NOW);
         if (i % 200 == 0)
             model_learn(model, &counts, (int)(i / 200 % MODEL_STEPS), 0.5F);
     }

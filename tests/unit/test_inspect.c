@@ -56,7 +56,7 @@ static void client_ports_are_told_from_the_bus(void **state)
 
         for (size_t k = 0; k < COUNT_OF(items); k++)
             items[k].port = cases[i].opened[k];
-        struct client_ports ports = inspect_ports(cases[i].title, &(struct inlets){items, 4});
+        struct client_ports ports = inspect_ports(cases[i].title, &(struct inlets){items, 4, 4});
         assert_memory_equal(&ports, &cases[i].expected, sizeof(ports));
     }
 }

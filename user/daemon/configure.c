@@ -56,7 +56,6 @@ static void exchange(struct daemon *daemon, struct settings *other)
 static int await_effect(struct daemon *daemon, unsigned old_parity, struct error *error)
 {
     const struct scene *scene = &daemon->scene;
-    const struct governor *governor = &daemon->core->governor;
     uint64_t deadline_ms = clock_ms() + SERVER_PATIENCE_MS;
 
     while (scene->judged_version != scene->settings_version || scene->deleting[old_parity]) {
@@ -67,7 +66,7 @@ static int await_effect(struct daemon *daemon, unsigned old_parity, struct error
             return fail(error, ETIMEDOUT, "the server is not answering; try again when it does");
         turn_poll(NULL, 0, POLL_US);
     }
-    return governor->refusal.text[0] ? fail(error, EINVAL, "%s", governor->refusal.text) : 0;
+    return 0;
 }
 
 /* Returns to `old`, but keeps what the operator has set on the server since `tried` came in. */
@@ -95,11 +94,17 @@ int daemon_configure(struct daemon *daemon, const struct settings *next, struct 
         code = fail(error, EAGAIN, "the server's settings changed meanwhile; try again");
     if (code == 0) {
         unsigned old_parity = daemon->scene.parity;
+        struct restart_risk old_risk = core->governor.restart;
 
         exchange(daemon, &other);
         code = await_effect(daemon, old_parity, error);
-        if (code < 0)
+        /* A risk that came from the server's side must not bar every change. */
+        if (code == 0 && core->conn)
+            code = governor_check(&core->governor, !old_risk.loss.text[0], error);
+        if (code < 0) {
             take_back(daemon, next, &other);
+            core->governor.restart = old_risk;
+        }
     }
     if (code < 0)
         configure_services(daemon, &daemon->settings, &ignored);

@@ -21,6 +21,7 @@ struct daemon_core {
     int stop_fd; /* readable once the daemon is stopping */
     uint64_t refreshes_asked, refreshes_done;
     uint64_t governor_alive_ms, lost_ms;
+    uint64_t met_start_time; /* of the server process that the governor knows */
     unsigned failed_connects;
     bool configuring, configuring_probe;
     bool proven; /* canaries have shown that this address leads to the process that we probe */

@@ -1,5 +1,6 @@
 /* Attaches to the server, governs it, and attaches again when it comes back. */
 #include <errno.h>
+#include <inttypes.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -14,9 +15,9 @@
 
 #define STALE_PLAN_MS    50
 #define REFUSED_PAUSE_MS 2000
+#define PATIENT_AFTER_MS 30000
 /* Until it is told otherwise, a restarted server may evict protected keys by its own policy. */
 #define URGENT_RETRY_US 1000
-#define URGENT_FOR_MS   30000
 
 void link_wake(void *context)
 {
@@ -76,6 +77,31 @@ static int lose_connection(struct daemon *daemon, struct error *error)
     return -EIO;
 }
 
+/* `halted`: the reply to backstop_queue_halt() is due. */
+static void meet_process(struct daemon *daemon, bool halted)
+{
+    struct daemon_core *core = daemon->core;
+
+    daemon->server.own_hits = daemon->server.own_misses = 0;
+    core->reset.hits = core->reset.misses = 0;
+    core->reset.expired = core->reset.server_evicted = 0;
+    core->met_start_time = daemon->server.start_time;
+    governor_begin(&core->governor);
+    if (!core->proven)
+        return;
+    daemon->scene.obstacle = "the server has restarted";
+    retire_probe(daemon);
+    if (halted)
+        backstop_read_halt(&core->governor.backstop, core->conn,
+                           "the server has restarted, and must spare protected keys");
+    /* The backstop cannot wait for probes. */
+    governor_survey(&core->governor, core->conn);
+    if (halted && daemon->info.evicted_keys)
+        log_line("the restarted server evicted %" PRIu64 " keys before keyheat could stop it, "
+                 "perhaps protected ones",
+                 daemon->info.evicted_keys);
+}
+
 static int connect_server(struct daemon *daemon, struct error *error)
 {
     struct daemon_core *core = daemon->core;
@@ -91,25 +117,23 @@ static int connect_server(struct daemon *daemon, struct error *error)
         if (code < 0)
             return code;
     }
-    core->conn = conn_open(&daemon->server, error);
+    /* All in the first write: with each round trip, every other client would get a turn. */
+    bool halts = core->proven && daemon->server.start_time != core->met_start_time &&
+                 governor_protects(&core->governor);
+    struct conn *conn = conn_dial(&daemon->server, error);
+
+    if (conn)
+        info_queue(conn, NULL);
+    if (conn && halts)
+        backstop_queue_halt(conn);
+    core->conn = conn_greet(conn, error);
     core->failed_connects = core->conn ? 0 : core->failed_connects + 1;
     if (!core->conn)
         return -EIO;
-    info_queue(core->conn, NULL);
     if (!info_read(core->conn, &daemon->info))
         return lose_connection(daemon, error);
-    if (strcmp(daemon->info.run_id, core->governor.backstop.run_id) != 0) {
-        daemon->server.own_hits = daemon->server.own_misses = 0;
-        core->reset.hits = core->reset.misses = 0;
-        core->reset.expired = core->reset.server_evicted = 0;
-        governor_begin(&core->governor);
-        /* A restarted server has its own policy again: protected keys cannot wait for probes. */
-        if (core->proven) {
-            daemon->scene.obstacle = "the server has restarted";
-            retire_probe(daemon);
-            governor_survey(&core->governor, core->conn);
-        }
-    }
+    if (halts || strcmp(daemon->info.run_id, core->governor.backstop.run_id) != 0)
+        meet_process(daemon, halts);
     return 0;
 }
 
@@ -132,9 +156,9 @@ static int attach_probe(struct daemon *daemon, struct error *error)
     };
     int code = 0;
 
-    detach_probe(daemon);
     if (daemon->info.loading)
         return fail(error, EAGAIN, "the server is loading its data");
+    detach_probe(daemon);
     forget_heat(daemon);
     struct probe *probe = probe_attach(&options, daemon->core->conn, &code, error);
     if (!probe)
@@ -177,17 +201,17 @@ int link_open(struct daemon *daemon, struct error *error)
         governor_set_state(governor, "disconnected", "%s", error->text);
     else if (code < 0)
         return code;
-    if (governor->refusal.text[0])
-        return fail(error, EINVAL, "%s", governor->refusal.text);
-    return 0;
+    return governor_check(governor, true, error);
 }
 
+/* Ends early if the server goes. */
 static void rest(struct daemon *daemon, uint64_t wait_us, uint64_t wait_writes)
 {
     struct board *board = heat_board(daemon->heat);
+    const struct conn *conn = daemon->core->conn;
 
     board->wake_at = wait_writes ? board->modifications + wait_writes : 0;
-    sleeper_wait(&daemon->core->link, -1, (long)wait_us);
+    sleeper_wait(&daemon->core->link, conn ? conn_fd(conn) : -1, (long)wait_us);
     board->wake_at = 0;
 }
 
@@ -212,10 +236,22 @@ static bool govern(struct daemon *daemon, bool stale)
 
 static uint64_t reconnect_pause_us(const struct daemon *daemon)
 {
-    if (clock_ms() - daemon->core->lost_ms > URGENT_FOR_MS)
-        return PATIENT_RETRY_US;
-    return rules_have(daemon->settings.rules, RULE_PROTECT) && !daemon->probe ? URGENT_RETRY_US
-                                                                              : RETRY_US;
+    if (governor_protects(&daemon->core->governor) && !daemon->probe)
+        return URGENT_RETRY_US;
+    return clock_ms() - daemon->core->lost_ms > PATIENT_AFTER_MS ? PATIENT_RETRY_US : RETRY_US;
+}
+
+/*
+ * Redis 6.2 takes no CONFIG SET while it loads. A request is then kept waiting, which costs
+ * little: a loading server answers once for each 2 MB.
+ */
+static uint64_t loading_pause_us(const struct governor *governor)
+{
+    const struct server_limits *server = &governor->backstop.current;
+    bool exposed = governor_protects(governor) && server->maxmemory &&
+                   backstop_is_narrower("noeviction", server->policy);
+
+    return exposed ? 0 : PATIENT_RETRY_US;
 }
 
 void link_run(void *context)
@@ -253,7 +289,7 @@ void link_run(void *context)
         if (!core->conn)
             rest(daemon, reconnect_pause_us(daemon), 0);
         else if (code < 0)
-            rest(daemon, code == -EAGAIN ? 100000 : RECALIBRATE_US, 0);
+            rest(daemon, code == -EAGAIN ? loading_pause_us(governor) : RECALIBRATE_US, 0);
         else if (!more)
             rest(daemon, governor->plan.wait_us, governor->plan.wait_writes);
     }

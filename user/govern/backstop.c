@@ -78,7 +78,7 @@ bool backstop_follow(struct backstop *backstop, const struct server_info *info,
     settings->followed += changed && (new_limit || new_policy);
     if (new_limit || new_policy)
         originals_save(backstop, &backstop->current);
-    return changed;
+    return changed || new_limit || new_policy;
 }
 
 static enum policy_scope scope_of(const char *name)
@@ -145,6 +145,46 @@ static void queue_policy(struct conn *conn, const struct server_limits *limits)
     conn_queuef(conn, "CONFIG SET maxmemory-policy %s", limits->policy);
 }
 
+/* Reads the reply to a write of the policy in `wanted`, or else of its limit. */
+static void read_outcome(struct backstop *backstop, struct conn *conn,
+                         const struct server_limits *wanted, bool is_policy, const char *why)
+{
+    struct server_limits *current = &backstop->current;
+    const redisReply *reply = conn_reply(conn);
+
+    if (!reply) {
+        backstop->in_doubt = true;
+        backstop->sent = *wanted;
+    } else if (reply->type == REDIS_REPLY_ERROR) {
+        /* "during loading" is Redis 6.2's wording. */
+        if (!reply_is_error(reply, "LOADING") && !reply_is_error(reply, "BUSY") &&
+            !strstr(reply->str, "during loading"))
+            snprintf(backstop->unwritable, sizeof(backstop->unwritable), "%.100s", reply->str);
+    } else if (!is_policy) {
+        log_line("set the server's maxmemory from %" PRIu64 " to %" PRIu64 ": %s",
+                 current->maxmemory, wanted->maxmemory, why);
+        current->maxmemory = wanted->maxmemory;
+    } else if (strcmp(current->policy, wanted->policy) != 0) {
+        log_line("set the server's maxmemory-policy from %s to %s: %s", current->policy,
+                 wanted->policy, why);
+        memcpy(current->policy, wanted->policy, sizeof(current->policy));
+    }
+}
+
+void backstop_queue_halt(struct conn *conn)
+{
+    queue_policy(conn, &(struct server_limits){.policy = "noeviction"});
+}
+
+void backstop_read_halt(struct backstop *backstop, struct conn *conn, const char *why)
+{
+    struct server_limits halted = {backstop->current.maxmemory, "noeviction"};
+
+    backstop->written = true;
+    originals_save(backstop, &halted);
+    read_outcome(backstop, conn, &halted, true, why);
+}
+
 void backstop_write(struct backstop *backstop, struct conn *conn,
                     const struct server_limits *wanted, const char *why)
 {
@@ -171,28 +211,8 @@ void backstop_write(struct backstop *backstop, struct conn *conn,
     if (urgent)
         originals_save(backstop, wanted);
 
-    for (int i = 0; i < policy + limit; i++) {
-        const redisReply *reply = conn_reply(conn);
-        bool is_policy = policy && (policy_first ? i == 0 : i == limit);
-
-        if (reply_is_error(reply, "LOADING") || reply_is_error(reply, "BUSY"))
-            continue;
-        if (reply && reply->type == REDIS_REPLY_ERROR) {
-            snprintf(backstop->unwritable, sizeof(backstop->unwritable), "%.100s", reply->str);
-
-        } else if (!reply) {
-            backstop->in_doubt = true;
-            backstop->sent = *wanted;
-        } else if (is_policy) {
-            log_line("set the server's maxmemory-policy from %s to %s: %s", current->policy,
-                     wanted->policy, why);
-            memcpy(current->policy, wanted->policy, sizeof(current->policy));
-        } else {
-            log_line("set the server's maxmemory from %" PRIu64 " to %" PRIu64 ": %s",
-                     current->maxmemory, wanted->maxmemory, why);
-            current->maxmemory = wanted->maxmemory;
-        }
-    }
+    for (int i = 0; i < policy + limit; i++)
+        read_outcome(backstop, conn, wanted, policy && (policy_first ? i == 0 : i == limit), why);
     if (!backstop->in_doubt)
         originals_save(backstop, current);
 }

@@ -31,7 +31,7 @@ struct backstop {
 
 /* Meets a server process for the first time. */
 void backstop_begin(struct backstop *backstop, const struct server_info *info);
-/* Takes over what the operator changed on the server. Returns whether `settings` changed. */
+/* Takes over what the operator changed on the server. Returns whether anything changed. */
 bool backstop_follow(struct backstop *backstop, const struct server_info *info,
                      struct settings *settings);
 
@@ -46,6 +46,9 @@ int backstop_check(const struct backstop *backstop, const struct settings *setti
 /* Gives the server these limits, and logs why. A refusal is noted in `unwritable`. */
 void backstop_write(struct backstop *backstop, struct conn *conn,
                     const struct server_limits *wanted, const char *why);
+/* Sets noeviction in two halves, for a server that cannot wait until it has been met. */
+void backstop_queue_halt(struct conn *conn);
+void backstop_read_halt(struct backstop *backstop, struct conn *conn, const char *why);
 /*
  * Sets the server's eviction tenacity to 0, so that it evicts 16 keys a command at most. It then
  * still keeps up with writes, but a storm of unread replies cannot empty it before we step in.

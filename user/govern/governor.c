@@ -89,6 +89,11 @@ static bool writes_backstop(const struct governor *governor)
            !governor->backstop.unwritable[0];
 }
 
+bool governor_protects(const struct governor *governor)
+{
+    return writes_backstop(governor) && rules_have(governor->scene->settings->rules, RULE_PROTECT);
+}
+
 /* In a storm each round trip costs keys by the thousand, so the server is stopped before asking. */
 static bool check_buffers(struct governor *governor, struct conn *conn, bool suspect, bool storm)
 {
@@ -145,20 +150,6 @@ static void make_plan(struct governor *governor, struct conn *conn)
     governor->lookups_before = lookups;
 }
 
-/* A daemon outside the server cannot close this gap, so the operator is told how to. */
-static void warn_of_restarts(struct governor *governor)
-{
-    const struct server_limits *original = &governor->backstop.original;
-    bool exposed = rules_have(governor->scene->settings->rules, RULE_PROTECT) &&
-                   original->maxmemory && backstop_is_narrower("noeviction", original->policy);
-
-    if (exposed && !governor->warned_of_restarts)
-        log_line("if the server restarts full, its own %s can take protected keys in the moment "
-                 "before keyheat is back; put `maxmemory-policy noeviction` in its config file",
-                 original->policy);
-    governor->warned_of_restarts = exposed;
-}
-
 static void keep_backstop(struct governor *governor, struct conn *conn)
 {
     struct scene *scene = governor->scene;
@@ -196,9 +187,6 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
         backstop_soften(backstop, conn);
     if (governor->settings_version == scene->settings_version)
         backstop_write(backstop, conn, &wanted, why);
-
-    if (!scene->halted)
-        warn_of_restarts(governor);
 }
 
 /* The server's count of changes includes our deletes, and starts again after each save. */
@@ -247,6 +235,8 @@ static void act_on_info(struct governor *governor, struct conn *conn)
         backstop_restore(&governor->backstop, conn, "keyheat only observes now");
     scene->info->maxmemory = governor->backstop.current.maxmemory;
     memcpy(scene->info->policy, governor->backstop.current.policy, sizeof(scene->info->policy));
+    if (scene->judged_version != scene->settings_version)
+        restart_judge(&governor->restart, &governor->backstop, settings, conn);
     if (governor->settings_version != scene->settings_version)
         return;
     if (scene->obstacle == governor->refusal.text)
@@ -293,6 +283,15 @@ bool governor_step(struct governor *governor, struct conn *conn)
     if (busy && evictor->search.scanning)
         governor->plan.wait_us = MIN(governor->plan.wait_us, 1000);
     return false;
+}
+
+int governor_check(const struct governor *governor, bool restarts, struct error *error)
+{
+    if (governor->refusal.text[0])
+        return fail(error, EINVAL, "%s", governor->refusal.text);
+    if (restarts && governor->restart.loss.text[0])
+        return fail(error, EINVAL, "%s", governor->restart.loss.text);
+    return 0;
 }
 
 int governor_restore(struct governor *governor, struct conn *conn, struct error *error)

@@ -69,6 +69,11 @@ struct server *conn_server(const struct conn *conn)
     return conn->server;
 }
 
+int conn_fd(const struct conn *conn)
+{
+    return conn->stream.fd;
+}
+
 const char *conn_failure(const struct conn *conn)
 {
     return conn->failed ? conn->failure.text : NULL;
@@ -332,21 +337,31 @@ static void check_greeting(struct conn *conn, const redisReply *reply)
         conn_fail(conn, "it has no room for another client; raise its maxclients");
 }
 
-/* As in redis-cli, a password that the server does not ask for is no obstacle. */
-static void greet(struct conn *conn, const struct target *target)
+static bool has_password(const struct target *target)
 {
-    const char *password = target->password ? target->password : "";
+    return target->password && *target->password;
+}
 
-    if (target->user) {
-        const redisReply *reply = conn_call(conn, "AUTH %s %s", target->user, password);
+static void queue_greeting(struct conn *conn, const struct target *target)
+{
+    if (target->user)
+        conn_queuef(conn, "AUTH %s %s", target->user, target->password ? target->password : "");
+    else if (has_password(target))
+        conn_queuef(conn, "AUTH %s", target->password);
+    conn_queuef(conn, "PING");
+}
+
+/* As in redis-cli, a password that the server does not ask for is no obstacle. */
+static void read_greeting(struct conn *conn, const struct target *target)
+{
+    if (target->user || has_password(target)) {
+        const redisReply *reply = conn_reply(conn);
 
         check_greeting(conn, reply);
-        if (reply_is_error(reply, ""))
+        if (target->user && reply_is_error(reply, ""))
             conn_fail(conn, "it does not take a user name; leave out --user");
-    } else if (*password) {
-        check_greeting(conn, conn_call(conn, "AUTH %s", password));
     }
-    check_greeting(conn, conn_call(conn, "PING"));
+    check_greeting(conn, conn_reply(conn));
 }
 
 /* A server that dislikes our TLS, or our lack of it, hangs up without a word. */
@@ -359,20 +374,33 @@ static const char *silence_advice(const struct conn *conn)
     return "; if that port speaks TLS, add --tls";
 }
 
-struct conn *conn_open(struct server *server, struct error *error)
+struct conn *conn_dial(struct server *server, struct error *error)
 {
     struct stream stream;
 
     if (stream_open(&stream, server, error))
         return NULL;
     struct conn *conn = conn_new(server, stream);
-    greet(conn, server->target);
+    queue_greeting(conn, server->target);
+    return conn;
+}
+
+struct conn *conn_greet(struct conn *conn, struct error *error)
+{
+    if (!conn)
+        return NULL;
+    read_greeting(conn, conn->server->target);
     if (!conn->failed)
         return conn;
-    fail(error, 0, "cannot talk to the server with pid %d: %s%s", server->pid, conn->failure.text,
-         silence_advice(conn));
+    fail(error, 0, "cannot talk to the server with pid %d: %s%s", conn->server->pid,
+         conn->failure.text, silence_advice(conn));
     conn_close(conn);
     return NULL;
+}
+
+struct conn *conn_open(struct server *server, struct error *error)
+{
+    return conn_greet(conn_dial(server, error), error);
 }
 
 struct conn *conn_renew(struct conn *conn, struct server *server, struct error *error)

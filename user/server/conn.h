@@ -13,6 +13,12 @@ struct conn;
 
 /* Connects, also into another namespace, and authenticates. `server` must outlive it. */
 struct conn *conn_open(struct server *server, struct error *error);
+/*
+ * conn_open() in two halves: what is queued between them goes out with the greeting. The second
+ * takes null, and returns `conn` or closes it.
+ */
+struct conn *conn_dial(struct server *server, struct error *error);
+struct conn *conn_greet(struct conn *conn, struct error *error);
 /* `conn` if that is good; else it is closed, if it is not null, and another is opened. */
 struct conn *conn_renew(struct conn *conn, struct server *server, struct error *error);
 /* To a Unix socket that needs no password, such as a daemon's control socket. */
@@ -20,6 +26,8 @@ struct conn *conn_open_unix(const char *path, struct error *error);
 void conn_close(struct conn *conn);
 
 struct server *conn_server(const struct conn *conn);
+/* With no reply due, it can be read once the peer has hung up. */
+int conn_fd(const struct conn *conn);
 /* Null while the connection is good. */
 const char *conn_failure(const struct conn *conn);
 void conn_fail(struct conn *conn, const char *format, ...) PRINTF_LIKE(2);

@@ -3,15 +3,24 @@
 #include <arpa/inet.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
+#include "base/bytes.h"
 #include "base/util.h"
 #include "server/process.h"
 
 #define UNIX_ACCEPTS 0x10000
+
+static const struct socket_table {
+    const char *path;
+    const char *protocol; /* how the kernel's name for such a socket starts */
+    bool tcp;
+} tables[] = {{"net/tcp6", "TCPv6", true}, {"net/tcp", "TCP", true}, {"net/unix", "UNIX", false}};
 
 static const char *skip_fields(const char *line, int count)
 {
@@ -76,9 +85,10 @@ static void add(struct inlets *list, const struct inlet *inlet)
     list->items[list->count++] = *inlet;
 }
 
-static void read_table(struct inlets *list, pid_t pid, const char *table, bool tcp)
+static void read_table(struct inlets *list, pid_t pid, const struct socket_table *table)
 {
-    FILE *file = process_fopen(pid, table);
+    FILE *file = process_fopen(pid, table->path);
+    bool tcp = table->tcp;
     struct inlet inlet;
     char line[512];
 
@@ -97,9 +107,8 @@ struct inlets inlets_near(pid_t pid)
 {
     struct inlets all = {0};
 
-    read_table(&all, pid, "net/tcp", true);
-    read_table(&all, pid, "net/tcp6", true);
-    read_table(&all, pid, "net/unix", false);
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        read_table(&all, pid, &tables[i]);
     return all;
 }
 
@@ -136,9 +145,43 @@ struct inlets inlets_owned(const struct inlets *all, pid_t pid)
     return owned;
 }
 
+/* A bit for each table that would list one of the sockets of `pid`. */
+static unsigned tables_used(pid_t pid)
+{
+    char path[PATH_MAX];
+    unsigned used = 0;
+
+    snprintf(path, sizeof(path), "/proc/%d/fd", pid);
+    DIR *fds = opendir(path);
+    if (!fds)
+        return 0;
+    for (const struct dirent *entry; (entry = readdir(fds));) {
+        char protocol[32] = "";
+        size_t i = 0;
+
+        snprintf(path, sizeof(path), "/proc/%d/fd/%s", pid, entry->d_name);
+        /* Files are left alone: theirs may be a slow file system. */
+        if (!socket_inode(dirfd(fds), entry->d_name) ||
+            getxattr(path, "system.sockprotoname", protocol, sizeof(protocol) - 1) < 0)
+            continue;
+        while (i < COUNT_OF(tables) && !bytes_start_with(bytes_of(protocol), tables[i].protocol))
+            i++;
+        used |= 1U << i;
+    }
+    closedir(fds);
+    return used;
+}
+
+/* A TCP table takes milliseconds to read, which a restarted server's protected keys cannot spare.
+ */
 struct inlets inlets_of(pid_t pid)
 {
-    struct inlets all = inlets_near(pid);
+    struct inlets all = {0};
+    unsigned used = tables_used(pid);
+
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        if (used & 1U << i)
+            read_table(&all, pid, &tables[i]);
     struct inlets owned = inlets_owned(&all, pid);
 
     inlets_free(&all);
