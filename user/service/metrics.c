@@ -4,10 +4,9 @@
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
-#include <netinet/in.h>
 #include <stdlib.h>
 
-#include "base/number.h"
+#include "base/address.h"
 #include "base/sleeper.h"
 #include "daemon/daemon.h"
 #include "report/exposition.h"
@@ -163,33 +162,11 @@ static struct endpoint *endpoint_open(struct metrics *metrics,
     return NULL;
 }
 
-/* Returns the address's length, or 0. No name is looked up, since that could take any time. */
-static int parse_address(const char *text, struct sockaddr_storage *address)
-{
-    const char *colon = strrchr(text, ':');
-    struct bytes host = {text, colon ? (size_t)(colon - text) : 0};
-    int len = sizeof(*address);
-    long long port;
-
-    if (!number_parse_integer(bytes_of(colon ? colon + 1 : text), &port) || port < 1 ||
-        port > UINT16_MAX || (memchr(host.data, ':', host.len) && text[0] != '['))
-        return 0;
-    if (!host.len || bytes_is(host, "localhost"))
-        host = bytes_of("127.0.0.1");
-
-    sds whole = must(sdscatfmt(must(sdsnewlen(host.data, host.len)), ":%I", port));
-
-    if (evutil_parse_sockaddr_port(whole, (struct sockaddr *)address, &len) < 0)
-        len = 0;
-    sdsfree(whole);
-    return len;
-}
-
 static int configure(void *state, const struct settings *next, struct error *error)
 {
     struct metrics *metrics = state;
     struct sockaddr_storage address = {0};
-    int len = next->metrics ? parse_address(next->metrics, &address) : 0;
+    int len = next->metrics ? address_parse(next->metrics, &address) : 0;
     int code = 0;
 
     if (next->metrics && !len)
