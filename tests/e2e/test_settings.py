@@ -162,7 +162,7 @@ def test_a_rewrite_that_cannot_finish_leaves_the_file(lab, server):
     path.write_text("# padding\n" * 20000)
     daemon = lab.attach(server, config=path, lfu_log_factor=3)
     subprocess.run(["prlimit", f"--pid={daemon.pid}", "--fsize=100000"], check=True)
-    assert re.search("can't replace .* it is unchanged",
+    assert re.search("cannot write .* it is unchanged",
                      daemon.run("config", "rewrite", status=1).stderr)
     assert path.read_text() == "# padding\n" * 20000
     assert [found.name for found in lab.dir.glob("k.conf*")] == ["k.conf"]

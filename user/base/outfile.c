@@ -12,11 +12,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
-#include "base/bytes.h"
 #include "base/clock.h"
 
 #define BUFFER_BYTES (64 * 1024)
@@ -26,6 +24,7 @@ struct outfile {
     char *target;         /* with links followed; null when writing in place */
     char draft[PATH_MAX]; /* the name that the data has meanwhile; empty while it has none */
     int fd;
+
     gzFile stream; /* buffers plain files too */
     int failure;   /* the first errno */
     struct outfile *next_draft;
@@ -105,6 +104,13 @@ static void set_access(int fd, const struct stat *old)
     }
 }
 
+/* The owner goes last, since only the owner may change the mode without a further capability. */
+static bool copy_access(int fd, const struct stat *access)
+{
+    return fchown(fd, -1U, access->st_gid) == 0 && fchmod(fd, access->st_mode & ACCESSPERMS) == 0 &&
+           fchown(fd, access->st_uid, -1U) == 0;
+}
+
 static int open_beside_target(struct outfile *file)
 {
     char *copy = must(strdup(file->target));
@@ -137,11 +143,9 @@ static int open_descriptor(struct outfile *file)
     return fd;
 }
 
-struct outfile *outfile_open(const char *path, struct error *error)
+static struct outfile *open_file(const char *path, bool gzip, struct error *error)
 {
     struct outfile *file = must(calloc(1, sizeof(*file)));
-    const char *extension = strrchr(path, '.');
-    bool gzip = extension && strcasecmp(extension, ".gz") == 0;
 
     handle_if_default(SIGXFSZ, SIG_IGN); /* so that a size limit is an error like any other */
     file->path = must(strdup(path));
@@ -156,6 +160,13 @@ struct outfile *outfile_open(const char *path, struct error *error)
     }
     gzbuffer(file->stream, BUFFER_BYTES);
     return file;
+}
+
+struct outfile *outfile_open(const char *path, struct error *error)
+{
+    const char *extension = strrchr(path, '.');
+
+    return open_file(path, extension && strcasecmp(extension, ".gz") == 0, error);
 }
 
 int outfile_write(struct outfile *file, const void *data, size_t len, struct error *error)
@@ -192,6 +203,19 @@ int outfile_commit(struct outfile *file, struct error *error)
     int code = file->failure ? report(file, error) : 0;
     outfile_discard(file);
     return code;
+}
+
+int outfile_replace(const char *path, struct bytes text, const struct stat *access,
+                    struct error *error)
+{
+    struct outfile *file = open_file(path, false, error);
+
+    if (!file)
+        return -EIO;
+    if (access && !copy_access(file->fd, access))
+        note_failure(file);
+    outfile_write(file, text.data, text.len, error);
+    return outfile_commit(file, error);
 }
 
 void outfile_discard(struct outfile *file)

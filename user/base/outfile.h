@@ -1,6 +1,9 @@
 /* A result file that appears whole or not at all, also after a signal or on a full disk. */
 #pragma once
 
+#include <sys/stat.h>
+
+#include "base/bytes.h"
 #include "base/error.h"
 
 struct outfile;
@@ -15,3 +18,7 @@ int outfile_write(struct outfile *file, const void *data, size_t len, struct err
 /* Both free `file`. Until a commit succeeds, what was at the path stays. */
 int outfile_commit(struct outfile *file, struct error *error);
 void outfile_discard(struct outfile *file);
+
+/* All in one, never compressed. With `access`, the file gets that owner and mode or is not made. */
+int outfile_replace(const char *path, struct bytes text, const struct stat *access,
+                    struct error *error);

@@ -60,6 +60,10 @@ enum exit_status cli_settings(const struct cli_args *args, struct settings *sett
 enum exit_status cli_failed(const char *format, ...) PRINTF_LIKE(1);
 enum exit_status cli_usage(const struct cli_args *args, const char *format, ...) PRINTF_LIKE(2);
 
+/* For a command that must tidy up: the signals that would end it are only noted from now on. */
+void cli_catch_interrupts(void);
+bool cli_interrupted(void);
+
 #define CLI_MAX_DAEMONS 64
 
 /* The sockets of the daemons meant: each --control, or the only one there is. 0 after a failure. */

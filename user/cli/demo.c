@@ -1,6 +1,5 @@
 /* The main job from start to end, through the same commands that an operator would type. */
 #include <errno.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -23,19 +22,12 @@ struct demo {
     uint64_t evicted;
 };
 
-static volatile sig_atomic_t interrupted;
-
-static void interrupt(int number)
-{
-    interrupted = number;
-}
-
 static int browse_for_a_second(struct demo *demo)
 {
     uint64_t start_us = clock_us();
 
     for (uint64_t reads = SHOP_BATCH; clock_us() - start_us < 1000000; reads += SHOP_BATCH) {
-        if (interrupted)
+        if (cli_interrupted())
             return fail(&demo->error, EINTR, "the demo was interrupted");
         if (!shop_browse(&demo->shop, demo->stage.server))
             return fail(&demo->error, EIO, "%s", conn_failure(demo->stage.server));
@@ -100,15 +92,13 @@ static int perform(struct demo *demo, const char *server, long long seconds, con
 
 static enum exit_status run(const struct cli_args *args)
 {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
     const char *output = cli_value(args, "output") ?: "keyheat-demo.html";
     struct demo demo = {.shop = {.random = {1, 2, 3}}};
     long long seconds = 5;
 
     if (!cli_integer(args, "seconds", 1, 3600, &seconds))
         return EXIT_USAGE;
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        signal(signals[i], interrupt);
+    cli_catch_interrupts();
 
     int code = perform(&demo, cli_value(args, "server") ?: "redis-server", seconds, output);
     stage_close(&demo.stage);

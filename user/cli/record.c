@@ -1,5 +1,4 @@
 #include <poll.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -23,13 +22,6 @@ struct job {
     int64_t reads;
     struct error error;
 };
-
-static volatile sig_atomic_t interrupted;
-
-static void interrupt(int number)
-{
-    interrupted = number;
-}
 
 static sds append_row(sds out, const struct recorded *record)
 {
@@ -78,7 +70,7 @@ static bool follow(struct job *job)
     for (bool last = false; !last;) {
         uint64_t ms = clock_ms() - began_ms;
 
-        last = interrupted || (job->limit_ms && ms >= job->limit_ms);
+        last = cli_interrupted() || (job->limit_ms && ms >= job->limit_ms);
         conn_queuef(job->conn, "RECORD NEXT");
         const redisReply *reply = cli_reply(job->conn);
         if (!reply || reply->type != REDIS_REPLY_ARRAY || reply->elements != 3)
@@ -123,9 +115,7 @@ static void report(const struct cli_args *args, const struct job *job, const cha
 static enum exit_status record(const struct cli_args *args, struct job *job, const char *path,
                                unsigned one_in)
 {
-    signal(SIGINT, interrupt);
-    signal(SIGTERM, interrupt);
-    signal(SIGHUP, interrupt);
+    cli_catch_interrupts();
     job->file = outfile_open(path, &job->error);
     if (!job->file)
         return cli_failed("%s", job->error.text);

@@ -49,6 +49,13 @@ static void retire_probe(struct daemon *daemon)
     daemon->probe = NULL;
 }
 
+static void lose_process(struct daemon *daemon)
+{
+    if (daemon->probe)
+        governor_set_state(&daemon->core->governor, "disconnected", "the server has ended");
+    retire_probe(daemon);
+}
+
 static void detach_probe(struct daemon *daemon)
 {
     struct daemon_core *core = daemon->core;
@@ -109,7 +116,7 @@ static int connect_server(struct daemon *daemon, struct error *error)
     bool running = server_is_running(&daemon->server);
 
     if (!running)
-        retire_probe(daemon);
+        lose_process(daemon);
     /* A running server that takes no connections may have been given another address. */
     if (!running || core->failed_connects % 50 == 49) {
         core->failed_connects = 0;
@@ -230,7 +237,7 @@ static bool govern(struct daemon *daemon, bool stale)
     if (conn_failure(core->conn))
         lose_connection(daemon, &error);
     if (!core->conn && !server_is_running(&daemon->server))
-        retire_probe(daemon);
+        lose_process(daemon);
     return more;
 }
 

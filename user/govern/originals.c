@@ -35,19 +35,18 @@ static int save(const struct backstop *backstop, const struct server_limits *nex
         unlink(backstop->path);
         return 0;
     }
-    struct outfile *file = outfile_open(backstop->path, error);
-    if (!file)
-        return -EIO;
+
     json_t *json =
         json_pack("{s:i, s:i, s:s, s:o, s:o, s:o}", "version", 1, "tenacity", backstop->tenacity,
                   "run_id", backstop->run_id, "original", limits_to_json(&backstop->original),
                   "current", limits_to_json(&backstop->current), "next", limits_to_json(next));
     char *text = must(json_dumps(json, 0));
 
-    outfile_write(file, text, strlen(text), error);
+    int code = outfile_replace(backstop->path, bytes_of(text), NULL, error);
+
     free(text);
     json_decref(json);
-    return outfile_commit(file, error);
+    return code;
 }
 
 void originals_save(const struct backstop *backstop, const struct server_limits *next)

@@ -85,16 +85,15 @@ static struct conn *connection(struct adviser *adviser)
 {
     struct error unused; /* the daemon tells of a server that is gone; sizes are then guessed */
 
-    if (adviser->conn && conn_failure(adviser->conn)) {
-        conn_close(adviser->conn);
-        adviser->conn = NULL;
-    }
-    if (!adviser->conn && adviser->daemon->probe && capture_has_questions(adviser->capture) &&
+    bool good = adviser->conn && !conn_failure(adviser->conn);
+
+    if (!good && adviser->daemon->probe && capture_has_questions(adviser->capture) &&
         clock_ms() - adviser->connected_ms > RECONNECT_MS) {
         adviser->connected_ms = clock_ms();
-        adviser->conn = conn_open(&adviser->daemon->server, &unused);
+        adviser->conn = conn_renew(adviser->conn, &adviser->daemon->server, &unused);
+        good = adviser->conn;
     }
-    return adviser->conn;
+    return good ? adviser->conn : NULL;
 }
 
 /* Returns the share to capture next. */

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/turn.h"
+#include "evict/sampler.h"
 #include "server/keys.h"
 #include "traffic/leaders.h"
 #include "traffic/prefix.h"
@@ -16,20 +17,24 @@
 #define MAX_PREFIXES 1024
 #define SIZE_STEP    1.125 /* how far off a size in the heat table may be */
 
-struct stretch {
-    int db;
-    uint64_t cursor, keys, met;
-    bool done;
-};
-
 struct pass {
-    struct stretch *dbs;
-    size_t db_count;
+    bool begun;
+    uint64_t keys, met;
     struct rows prefixes; /* with the bytes of the keys met */
     uint64_t work_ms, ended_ms;
 };
 
+/* A key whose size has been asked for. */
+struct asked_key {
+    sds name;
+    int db;
+    uint64_t hash;
+};
+
 struct survey {
+    struct sampler sampler;
+    struct asked_key *asked;
+    size_t asked_count, asked_room;
     struct pass running, finished;
     struct leaders biggest;
     uint64_t used_ms, upheavals;
@@ -48,7 +53,7 @@ static void *open_survey(struct daemon *daemon)
 
 static void clear_pass(struct pass *pass)
 {
-    free(pass->dbs);
+
     rows_free(&pass->prefixes);
     *pass = (struct pass){0};
 }
@@ -60,6 +65,8 @@ static void close_survey(void *state)
     clear_pass(&survey->running);
     clear_pass(&survey->finished);
     leaders_clear(&survey->biggest);
+    sampler_restart(&survey->sampler);
+    free(survey->asked);
     free(survey);
 }
 
@@ -127,75 +134,37 @@ static void note_key(struct survey *survey, uint64_t hash, int db, struct bytes 
     leaders_offer(&survey->biggest, hash, db, name, bytes);
 }
 
-/* Notes the keys whose size the table has, and queues a question and keeps the name of the rest. */
-static size_t ask_sizes(struct survey *survey, struct heat *heat, struct conn *conn, int db,
-                        const redisReply *names, sds *asked)
+/* Takes the size in the table where that is too small to matter for the biggest keys. */
+static void meet_key(void *state, int db, struct bytes name, uint64_t hash, struct slot *slot)
 {
-    size_t count = 0;
+    struct survey *survey = state;
+    double known = slot && slot->sized ? (double)size_decode(slot->size) : 0;
 
-    for (size_t i = 0; i < names->elements; i++) {
-        struct bytes name = reply_bytes(names->element[i]);
-        uint64_t hash = heat_hash(heat, db, name);
-        const struct slot *slot = heat_find(heat, hash);
-        double known = slot && slot->sized ? (double)size_decode(slot->size) : 0;
-
-        if (known > 0 && known * SIZE_STEP <= survey->biggest.floor) {
-            note_key(survey, hash, db, name, known);
-        } else {
-            asked[count++] = must(sdsnewlen(name.data, name.len));
-            keys_queue_size(conn, db, name);
-        }
+    survey->running.met++;
+    if (known > 0 && known * SIZE_STEP <= survey->biggest.floor) {
+        note_key(survey, hash, db, name, known);
+        return;
     }
-    return count;
+    RESERVE(survey->asked, survey->asked_room, survey->asked_count + 1);
+    survey->asked[survey->asked_count++] =
+        (struct asked_key){must(sdsnewlen(name.data, name.len)), db, hash};
 }
 
-static size_t walk_batch(struct survey *survey, struct heat *heat, struct conn *conn,
-                         struct stretch *stretch)
+static void walk_batch(struct survey *survey, const struct daemon *daemon, struct conn *conn)
 {
-    keys_queue_scan(conn, stretch->db, stretch->cursor, BATCH_KEYS, NULL);
-
-    uint64_t cursor;
-    const redisReply *names = keys_read_scan(conn, &cursor);
-
-    if (!names)
-        return 0;
-
-    size_t met = names->elements;
-    sds *asked = must(calloc(met + 1, sizeof(sds)));
-    size_t count = ask_sizes(survey, heat, conn, stretch->db, names, asked);
-
-    for (size_t i = 0; i < count; i++) {
-        struct bytes name = bytes_of_sds(asked[i]);
+    sampler_queue(&survey->sampler, conn, &daemon->info, BATCH_KEYS);
+    sampler_read(&survey->sampler, conn, daemon->heat, meet_key, survey);
+    for (size_t i = 0; i < survey->asked_count; i++)
+        keys_queue_size(conn, survey->asked[i].db, bytes_of_sds(survey->asked[i].name));
+    for (size_t i = 0; i < survey->asked_count; i++) {
+        struct asked_key *key = &survey->asked[i];
         int64_t size = keys_read_size(conn);
 
         if (size != KEY_MISSING)
-            note_key(survey, heat_hash(heat, stretch->db, name), stretch->db, name, (double)size);
-        sdsfree(asked[i]);
+            note_key(survey, key->hash, key->db, bytes_of_sds(key->name), (double)size);
+        sdsfree(key->name);
     }
-    free(asked);
-    stretch->met += met;
-    stretch->cursor = cursor;
-    stretch->done = cursor == 0;
-    return met;
-}
-
-/* The database that is least far along; null once all are done. */
-static struct stretch *next_stretch(const struct pass *pass)
-{
-    struct stretch *best = NULL;
-
-    for (struct stretch *at = pass->dbs; at < pass->dbs + pass->db_count; at++)
-        if (!at->done && (!best || (double)at->met * best->keys < (double)best->met * at->keys))
-            best = at;
-    return best;
-}
-
-static void begin_pass(struct pass *pass, const struct server_info *info)
-{
-    pass->dbs = must(calloc(info->db_count + 1, sizeof(*pass->dbs)));
-    pass->db_count = info->db_count;
-    for (size_t i = 0; i < info->db_count; i++)
-        pass->dbs[i] = (struct stretch){.db = info->dbs[i].db, .keys = info->dbs[i].keys};
+    survey->asked_count = 0;
 }
 
 static void forget_if_stale(struct survey *survey, const struct daemon *daemon, size_t keys)
@@ -205,7 +174,8 @@ static void forget_if_stale(struct survey *survey, const struct daemon *daemon, 
     /* A keyspace that one call can cover is always walked afresh. */
     if (survey->restart || survey->upheavals != upheavals ||
         clock_ms() - survey->used_ms > FORGET_MS ||
-        (daemon->info.keys <= keys && !survey->running.dbs)) {
+        (daemon->info.keys <= keys && !survey->running.begun)) {
+        sampler_restart(&survey->sampler);
         clear_pass(&survey->running);
         clear_pass(&survey->finished);
     }
@@ -228,18 +198,19 @@ void survey_advance(struct daemon *daemon, struct conn *conn, size_t keys)
     forget_if_stale(survey, daemon, keys);
     if (clock_ms() < survey->finished.ended_ms + REST_FACTOR * survey->finished.work_ms)
         return;
-    if (!pass->dbs)
-        begin_pass(pass, &daemon->info);
+    if (!pass->begun)
+        *pass = (struct pass){.begun = true, .keys = daemon->info.keys};
+
+    uint64_t passes = survey->sampler.passes;
+    uint64_t goal = pass->met + MIN(keys, UINT64_MAX - pass->met);
 
     survey->busy = true;
-    for (size_t met = 0; next_stretch(pass) && met <= keys && !conn_failure(conn);) {
-        met += walk_batch(survey, daemon->heat, conn, next_stretch(pass));
-        if (clock_ms() - start_ms > CALL_MS)
-            break;
-    }
+    while (survey->sampler.passes == passes && pass->met <= goal && !conn_failure(conn) &&
+           clock_ms() - start_ms <= CALL_MS)
+        walk_batch(survey, daemon, conn);
     survey->busy = false;
     pass->work_ms += clock_ms() - start_ms;
-    if (!next_stretch(pass)) {
+    if (survey->sampler.passes != passes) {
         pass->ended_ms = clock_ms();
         clear_pass(&survey->finished);
         survey->finished = *pass;
@@ -256,26 +227,15 @@ static const struct pass *best_pass(const struct daemon *daemon)
 {
     const struct survey *survey = daemon_service(daemon, &survey_service);
 
-    return survey->finished.dbs ? &survey->finished : &survey->running;
-}
-
-/* A walk that is not done has not covered everything, even if keys have come since it began. */
-static double keys_in(const struct stretch *stretch)
-{
-    return (double)(stretch->done ? stretch->met : MAX(stretch->keys, stretch->met + 1));
+    return survey->finished.begun ? &survey->finished : &survey->running;
 }
 
 double survey_coverage(const struct daemon *daemon)
 {
     const struct pass *pass = best_pass(daemon);
-    double met = 0;
-    double keys = 0;
 
-    for (size_t i = 0; i < pass->db_count; i++) {
-        met += (double)pass->dbs[i].met;
-        keys += keys_in(&pass->dbs[i]);
-    }
-    return keys > 0 ? met / keys : pass->dbs != NULL;
+    /* A walk that is not done has not covered everything, even if keys have come since it began. */
+    return pass->ended_ms ? 1 : (double)pass->met / (double)MAX(pass->keys, pass->met + 1);
 }
 
 void survey_list_biggest(const struct daemon *daemon, struct rows *rows)
@@ -295,14 +255,6 @@ void survey_keep_biggest(struct daemon *daemon, const struct rows *rows)
     leaders_replace(&((struct survey *)daemon_service(daemon, &survey_service))->biggest, rows);
 }
 
-static double scale_of(const struct pass *pass, int db)
-{
-    for (size_t i = 0; i < pass->db_count; i++)
-        if (pass->dbs[i].db == db && pass->dbs[i].met)
-            return keys_in(&pass->dbs[i]) / (double)pass->dbs[i].met;
-    return 1;
-}
-
 void survey_list_prefixes(const struct daemon *daemon, struct rows *rows)
 {
     const struct pass *pass = best_pass(daemon);
@@ -313,6 +265,6 @@ void survey_list_prefixes(const struct daemon *daemon, struct rows *rows)
         int db = bytes_equal(prefix, bytes_of(TRAFFIC_OTHER)) ? ROW_ANY_DB : row->db;
 
         rows_add(rows, traffic_prefix_hash(db, prefix), db, prefix, false)->values[BY_SIZE] =
-            row->values[BY_SIZE] * scale_of(pass, row->db);
+            row->values[BY_SIZE] / survey_coverage(daemon);
     }
 }

@@ -1,6 +1,6 @@
 /*
  * Sizes for `top`: a walk through the keyspace that moves only while somebody is looking. It
- * remembers the biggest keys, and what it has passed is a random sample of each database.
+ * remembers the biggest keys, and what it has passed is a random sample of all keys.
  */
 #pragma once
 

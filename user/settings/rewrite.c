@@ -3,12 +3,10 @@
  * server reads too, what the server would refuse goes behind DIRECTIVE_MARK.
  */
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/outfile.h"
 #include "base/text.h"
 #include "settings/config_file.h"
 #include "settings/directive.h"
@@ -132,32 +130,6 @@ sds config_rewritten(const struct settings *settings, const char *path, struct b
     return out;
 }
 
-/* Closes `fd`. A redis.conf may hold passwords, and must stay readable to the server alone. */
-static bool fill(int fd, sds text, const struct stat *old)
-{
-    FILE *file = must(fdopen(fd, "w"));
-    bool done = fwrite(text, 1, sdslen(text), file) == sdslen(text) && !fflush(file) &&
-                !fchown(fd, (uid_t)-1, old->st_gid) && !fchmod(fd, old->st_mode & ACCESSPERMS) &&
-                !fchown(fd, old->st_uid, (gid_t)-1) && !fsync(fd);
-
-    return !fclose(file) && done;
-}
-
-static int replace(const char *path, sds text, const struct stat *old, struct error *error)
-{
-    sds temporary = must(sdscatfmt(sdsempty(), "%s.XXXXXX", path));
-    int fd = mkostemp(temporary, O_CLOEXEC);
-    int code = 0;
-
-    if (fd < 0 || !fill(fd, text, old) || rename(temporary, path)) {
-        code = fail(error, errno, "can't replace '%s': %m; it is unchanged", path);
-        if (fd >= 0)
-            unlink(temporary);
-    }
-    sdsfree(temporary);
-    return code;
-}
-
 int config_rewrite(const struct settings *settings, const char *path, struct error *error)
 {
     /* Like Redis, this writes a file anew if it has been deleted. */
@@ -171,12 +143,12 @@ int config_rewrite(const struct settings *settings, const char *path, struct err
     if (!before)
         return -EIO;
     sds after = config_rewritten(settings, path, bytes_of_sds(before), error);
-    char *target = realpath(path, NULL); /* a symbolic link stays one */
     int code = after ? 0 : -EINVAL;
 
-    if (after && (gone || sdscmp(before, after) != 0))
-        code = replace(target ?: path, after, &old, error);
-    free(target);
+    /* A redis.conf may hold passwords, and must stay readable to the server alone. */
+    if (after && (gone || sdscmp(before, after) != 0) &&
+        outfile_replace(path, bytes_of_sds(after), &old, error) < 0)
+        code = fail(error, EIO, "%s; it is unchanged", error->text);
     sdsfree(before);
     sdsfree(after);
     return code;

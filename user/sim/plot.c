@@ -72,6 +72,14 @@ static double y_of(const struct plot *plot, double ratio)
     return BOTTOM - ratio / plot->top * (BOTTOM - TOP);
 }
 
+static int by_size(const void *a, const void *b, void *sizes)
+{
+    uint64_t left = ((const uint64_t *)sizes)[*(const size_t *)a];
+    uint64_t right = ((const uint64_t *)sizes)[*(const size_t *)b];
+
+    return (left > right) - (left < right);
+}
+
 static void fit(struct plot *plot)
 {
     static const double steps[] = {0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2};
@@ -79,17 +87,13 @@ static void fit(struct plot *plot)
     double most = 0;
 
     for (size_t size = 0; size < curves->size_count; size++) {
-        size_t at = plot->count;
-
         if (!curves->sizes[size])
             continue;
-        for (; at > 0 && curves->sizes[plot->order[at - 1]] > curves->sizes[size]; at--)
-            plot->order[at] = plot->order[at - 1];
-        plot->order[at] = size;
-        plot->count++;
+        plot->order[plot->count++] = size;
         for (size_t row = 0; row < curves->contender_count; row++)
             most = MAX(most, curves->points[row][size].miss_ratio);
     }
+    qsort_r(plot->order, plot->count, sizeof(*plot->order), by_size, (void *)curves->sizes);
     plot->low = log2((double)curves->sizes[plot->order[0]] + 1) - 0.25;
     plot->high = log2((double)curves->sizes[plot->order[MAX(plot->count, 1) - 1]] + 1) + 0.25;
     for (size_t i = 0; i < COUNT_OF(steps) && most >= 8 * plot->step; i++)
