@@ -78,7 +78,7 @@ $(BUILD)/clock_step.so: tests/e2e/clock_step.c
 tools: all $$(TOOLS)
 
 # Probes need root. sudo drops the environment, so the harness's variables are passed by name.
-HARNESS_ENV = $(foreach name,KEYHEAT_TEST_SERVER KEYHEAT_SERVERS KEYHEAT_BINARY TRACES ROUNDS V, \
+HARNESS_ENV = $(foreach name,KEYHEAT_TEST_SERVER KEYHEAT_SERVERS KEYHEAT_BINARY TRACES ROUNDS VIEWS V, \
                   $(if $($(name)),$(name)='$($(name))'))
 AS_ROOT     = $(if $(filter 0,$(shell id -u)),,sudo)
 HARNESS     = $(AS_ROOT) env PYTHONPATH=tests KEYHEAT_BUILD=$(BUILD) $(HARNESS_ENV) $(PYTHON) -B

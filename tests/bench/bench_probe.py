@@ -4,16 +4,17 @@ a limit and a policy.
 
 Two servers take turns in each round. One runs bare and under each peer, the other under keyheat.
 A figure is the median of the ratios to the bare server within a round. Afterwards keyheat is
-detached, and what still sets the two servers apart is divided out.
+detached, and what still sets the two servers apart is divided out. With VIEWS=1, all views are on.
 """
 import os
 import statistics
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from harness import MB, Lab, Report, find_build, wait_until
 from harness.process import BUILD
+from views import all_views
 
 KEYS = 1000000
 ROUNDS = int(os.environ.get("ROUNDS", 9))
@@ -77,6 +78,10 @@ def empty_uprobe(lab, server):
     holder.kill()
 
 
+def views(lab, keyheat):
+    return all_views(lab, keyheat) if os.environ.get("VIEWS") else nullcontext()
+
+
 def measure(lab, server, keyheat, options):
     def counts():
         return (server.cpu(), keyheat.cpu(), keyheat.status()["observed_accesses"]) if keyheat \
@@ -126,7 +131,8 @@ def compare(peers, loads, probe="auto", env=None):
         observed = {}
         for load, options in loads.items():
             settle(lab, twin, keyheat, probe, options)
-            observed[load] = rounds(lab, plain, twin, keyheat, peers, options)
+            with views(lab, keyheat):
+                observed[load] = rounds(lab, plain, twin, keyheat, peers, options)
         keyheat.detach()
         bias = {load: ratio(rounds(lab, plain, twin, None, {}, options), "keyheat")
                 for load, options in loads.items()}

@@ -10,6 +10,7 @@ import sys
 import time
 
 from harness import Lab, Report, find_build, wait_until
+from harness.rules import wait_rule
 
 KEY = "probe:key"
 CALLS = [
@@ -17,7 +18,7 @@ CALLS = [
     ("CONFIG", "SET", "maxmemory-samples", 7), ("CONFIG", "RESETSTAT"), ("CONFIG", "REWRITE"),
     ("OBJECT", "FREQ", KEY), ("OBJECT", "IDLETIME", KEY), ("EXPLAIN", KEY), ("EXPLAIN", "absent"),
     ("TIMELINE",), ("TOP", "reads", 20), ("TOP", "reads", 1000), ("TOP", "misses", 20),
-    ("TOP", "size", 20), ("TOP", "reads", 20, "PREFIXES"),
+    ("TOP", "size", 20), ("TOP", "reads", 20, "PREFIXES"), ("TOP", "SUMMARY"), ("ADVISE",),
 ]
 QUICK = [
     ("status",), ("config", "get", "*"), ("config", "set", "lfu-log-factor", 9), ("top",),
@@ -49,7 +50,18 @@ def evict_a_tenth(server, kh):
     wait_until(lambda: server.memory() <= limit, "eviction", 300, 0.002)
 
 
-def measure(fill, whole=WHOLE, **options):
+def with_traffic(lab, server, kh, keys):
+    """The commands that need some. A recording's time is what it takes beyond its two seconds."""
+    load = lab.load(server, pattern="zipf", keys=keys, look_aside=True, size=32, rate=100000,
+                    pipeline=50)
+    yield "record", milliseconds(lambda: kh.run("record", "-o", "a.trace", "--seconds", 2)) - 2000
+    wait_until(lambda: kh.run("advise", status=None).returncode == 0, "advice", 120, 1)
+    load.finish()
+    yield "advise", milliseconds(lambda: kh.run("advise"))
+    yield "simulate", milliseconds(lambda: lab.run("simulate", "a.trace"))
+
+
+def measure(fill, **options):
     """Yields each call's name and time."""
     with Lab() as lab:
         server = lab.server(build="8.8" if find_build("8.8") else None, **options)
@@ -75,10 +87,13 @@ def measure(fill, whole=WHOLE, **options):
             yield name_of(words), milliseconds(lambda: client.execute_command(*words), 5)
         for words in QUICK:
             yield name_of(words), milliseconds(lambda: kh.run(*words), 3)
-        for words in whole:
+        for words in WHOLE:
             yield name_of(words), milliseconds(lambda: kh.run(*words, timeout=600))
+        yield from with_traffic(lab, server, kh, min(keys, 1000000))
         yield "evict a tenth", milliseconds(lambda: evict_a_tenth(server, kh))
         yield "CONFIG SET quota", milliseconds(lambda: kh.set(quota="probe:* 1mb"))
+        yield "until the quota is counted", milliseconds(
+            lambda: wait_rule(kh, "quota probe:*", timeout=600))
         yield "detach", milliseconds(kh.detach)
 
 
@@ -138,8 +153,8 @@ def cluster(report):
 
 
 def huge(report):
-    """Ten million short strings, without the commands that visit every key."""
-    sweep(report, strings(10000000), whole=())
+    """Ten million short strings."""
+    sweep(report, strings(10000000))
 
 
 Report.main(million, long_names, collections, databases, cluster, *[huge] * ("huge" in sys.argv))

@@ -3,8 +3,10 @@ import json
 import statistics
 import subprocess
 import time
+from contextlib import nullcontext
 
-from harness import MB, Lab, Report, find_build, free_port, wait_until
+from harness import MB, Lab, Report, find_build, wait_until
+from views import all_views
 
 KEYS = 1000000
 ZIPF = 0.99
@@ -88,17 +90,13 @@ def cost(report):
         traffic = {"pattern": "zipf", "keys": 3 * KEYS, "look_aside": True, "size": 500,
                    "pipeline": 16, "clients": 4}
         lab.load(server, requests=KEYS, **traffic).result()
-        port = free_port()
         spent = {True: [], False: []}
         for round_ in range(14):
             on = round_ % 2 == 0
-            kh.set(metrics=port if on else "off", eviction_log=lab.dir / "log" if on else "off")
             before = server.cpu(), kh.cpu()
-            load = lab.load(server, requests=150000, rate=100000, seed=round_ + 2, **traffic)
-            while on and load.running():
-                kh.call("TOP", "reads", 50)
-                time.sleep(0.5)
-            requests = load.result()["requests"]
+            with all_views(lab, kh) if on else nullcontext():
+                requests = lab.load(server, requests=150000, rate=100000, seed=round_ + 2,
+                                    **traffic).result()["requests"]
             spent[on].append([1e9 * (now - then) / requests
                               for now, then in zip((server.cpu(), kh.cpu()), before)])
         for column, name in enumerate(("server", "daemon")):

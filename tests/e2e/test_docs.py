@@ -139,3 +139,17 @@ def test_the_reference_names_every_command_setting_and_field(lab, server):
              *daemon.client.config_get(), *daemon.json("status")]
     text = (ROOT / "docs/reference.md").read_text()
     assert [name for name in names if not re.search(rf"`{name}[` ]", text)] == []
+
+
+def test_folders_include_only_those_above_them_in_the_code_map():
+    order = re.findall(r"^\| `user/(\w+)/`", (ROOT / "docs/code.md").read_text(), re.M)
+    assert sorted(order) == sorted(folder.name for folder in ROOT.glob("user/*"))
+    assert [(path.name, folder) for path in ROOT.glob("user/*/*.[ch]")
+            for folder in re.findall(r'#include "(\w+)/', path.read_text())
+            if order.index(folder) > order.index(path.parent.name)] == []
+
+
+def test_the_files_that_the_manual_names_exist():
+    named = {path for page in PAGES for path in re.findall(
+        r"`((?:bpf|include|packaging|tests|user)/[a-z_/.-]*)`", page.read_text())}
+    assert named and [path for path in named if not (ROOT / path).exists()] == []

@@ -133,6 +133,8 @@ def test_a_limit_of_zero_is_no_limit(lab):
 def test_one_huge_write_may_overshoot_and_is_made_good(lab, server, backstop):
     server.fill("k", 8500, size=4000)
     daemon = lab.attach(server, maxmemory="40mb", maxmemory_policy="allkeys-lru", backstop=backstop)
+    # The server's own LRU cannot tell keys of one second apart.
+    wait_until(lambda: not backstop or server.client.object("idletime", "k8499"), "a new second")
     assert server.client.setrange("huge", 6 * MB, "x")
     wait_until(lambda: server.memory() <= 40 * MB, "the overshoot to be made good")
     wait_quiet(server)
