@@ -22,7 +22,7 @@ def fill(lab, server, keys, **options):
 def attach(lab, server, **settings):
     kh = lab.attach(server, **settings)
     keys = server.client.dbsize()
-    kh.wait_status(lambda status: status["tracked_keys"] > 0.9 * keys, "the census", 300)
+    kh.wait_status(lambda status: status["tracked_keys"] > 0.97 * keys, "the census", 300)
     return kh
 
 
@@ -43,8 +43,8 @@ def export(kh, name):
     return timed(KEYHEAT, "heatmap", "--control", kh.control, "-o", kh.lab.dir / name)
 
 
-def median_export(kh, name):
-    return Run(*map(statistics.median, zip(*(export(kh, name) for _ in range(3)))))
+def median_run(runs):
+    return Run(*map(statistics.median, zip(*runs)))
 
 
 def rows(report):
@@ -54,7 +54,7 @@ def rows(report):
         fill(lab, server, MILLION)
         peer = timed("redis-cli", "-p", server.port, "--memkeys")  # unprobed, to be fair to it
         kh = attach(lab, server)
-        csv = median_export(kh, "heat.csv")
+        csv = median_run(export(kh, "heat.csv") for _ in range(3))
         report.figure("CSV", csv.seconds, " s", peer=peer.seconds, at_most=4)
         report.figure("times as fast as --memkeys", peer.seconds / csv.seconds, at_least=3)
         for name in "heat.csv.gz", "heat.jsonl":
@@ -118,17 +118,23 @@ def page(report):
 
 
 def scale(report):
-    """Ten million keys to CSV, beside one million."""
-    runs = []
-    for keys in MILLION, 10 * MILLION:
-        with Lab() as lab:
+    """Ten million keys to CSV, in turns with one million."""
+    with Lab() as lab:
+        pairs = []
+        for keys in MILLION, 10 * MILLION:
             server = lab.server()
             fill(lab, server, keys, size=8)
-            kh = attach(lab, server)
-            runs.append(median_export(kh, "a.csv") if keys == MILLION else export(kh, "a.csv"))
-    one, ten = runs
+            pairs.append((server, attach(lab, server)))
+        runs, cpu = ([], []), ([], [])
+        for _ in range(3):
+            for i, (server, kh) in enumerate(pairs):
+                before = server.cpu()
+                runs[i].append(export(kh, f"{i}.csv"))
+                cpu[i].append(server.cpu() - before)
+    one, ten = map(median_run, runs)
     report.figure("ten million", ten.seconds, " s", peer=one.seconds)
-    report.figure("times as long", ten.seconds / one.seconds, at_most=12)
+    report.figure("times as long (peer: the server's CPU time)", ten.seconds / one.seconds,
+                  peer=statistics.median(cpu[1]) / statistics.median(cpu[0]), at_most=12)
     report.figure("memory of the command", ten.peak_mb, " MB", peer=one.peak_mb,
                   at_most=1.1 * one.peak_mb)
 
