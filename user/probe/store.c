@@ -91,7 +91,8 @@ static void *map_table(struct store *store, __u32 which, size_t pages)
 
     if (map < 0)
         return NULL;
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, map, 0);
+    /* Populated: left to the thread that drains the rings, the page faults would overflow them. */
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, map, 0);
     if (memory != MAP_FAILED && bpf_map_update_elem(outer, &which, &map, BPF_ANY) < 0) {
         munmap(memory, bytes);
         memory = MAP_FAILED;
