@@ -29,8 +29,10 @@ def three_tenants(governed):
         reads = {"prefix": "a:", "keys": 100000, "pattern": "zipf", "zipf": 0.8, "rate": 10000,
                  "look_aside": True, "size": 80, "ttl": 3600, "pipeline": 10}
         lab.load(server, prefix="s:", keys=20000, rate=1000, seconds=600)
-        writer = flood(lab, server, "b:", rate=40000, pipeline=40, size=100, ttl=3600, seconds=15)
-        early = lab.load(server, seconds=10, **reads).result()
+        early = lab.load(server, seconds=20, **reads)
+        time.sleep(5)
+        writer = flood(lab, server, "b:", rate=40000, pipeline=40, size=100, ttl=3600, seconds=20)
+        early = early.result()
         late = lab.load(server, seconds=5, seed=2, **reads).result()
         sessions = sum(server.client.ttl(key) > 0 for key in server.keys("s:*"))
         refused = sum(run["refused"] for run in (writer.result(), early, late))
@@ -38,7 +40,7 @@ def three_tenants(governed):
 
 
 def neighbours(report):
-    """One tenant writes 40,000 new keys/s into 32 MB, beside sessions and a neighbour."""
+    """One tenant writes 40,000 new keys/s into 32 MB for 20 s, beside sessions and a neighbour."""
     ours, peer = three_tenants(True), three_tenants(False)
     report.figure("sessions kept, with their TTLs", ours[0], peer=peer[0], at_least=20000)
     report.figure("the neighbour's hit ratio", ours[1], "%", peer=peer[1], at_least=99)

@@ -66,6 +66,20 @@ static void a_flood_gets_room_and_gives_it_back(void **state)
     assert_in_range(plan.target, 98 * MB, 99 * MB);
 }
 
+static void where_writes_would_be_refused_a_flood_gets_more_room_than_a_burst(void **state)
+{
+    struct run run = start(10 * MB);
+    struct plan plan;
+
+    (void)state;
+    run.now.refuses = true;
+    step(&run, MB, MB);
+    assert_in_range(step(&run, MB, MB).target, 88 * MB, 89 * MB);
+    for (int i = 0; i < 40; i++)
+        plan = step(&run, MB, MB);
+    assert_in_range(plan.target, 66 * MB, 67 * MB);
+}
+
 static void one_huge_write_is_no_flood(void **state)
 {
     struct run run = start(10 * MB);
@@ -142,6 +156,7 @@ int main(void)
         cmocka_unit_test(at_rest_memory_stays_within_a_few_percent_of_the_limit),
         cmocka_unit_test(no_limit_means_no_deficit),
         cmocka_unit_test(a_flood_gets_room_and_gives_it_back),
+        cmocka_unit_test(where_writes_would_be_refused_a_flood_gets_more_room_than_a_burst),
         cmocka_unit_test(one_huge_write_is_no_flood),
         cmocka_unit_test(growth_without_writes_is_unexplained_and_no_flood),
         cmocka_unit_test(transient_memory_is_not_paid_for),

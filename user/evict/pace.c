@@ -6,6 +6,7 @@
 
 #define WINDOW_US           4000
 #define RATE_HALF_LIFE_US   5e5
+#define MEAN_HALF_LIFE_US   3e4
 #define MARGIN_HALF_LIFE_US 2e7
 #define MARGIN_PAUSE_US     200000
 #define LAZY_PATIENCE_US    2000000
@@ -41,8 +42,12 @@ static void measure_rate(struct pace *pace, const struct reading *now)
     if (elapsed < WINDOW_US)
         return;
     double rate = MIN(growth(&pace->window, now), written(&pace->window, now)) * 1e6 / elapsed;
+    double held = MAX(0, MIN(rate, pace->last_rate));
+    double fading = exp2(-elapsed / RATE_HALF_LIFE_US);
 
-    pace->rate = MAX(pace->rate * exp2(-elapsed / RATE_HALF_LIFE_US), MIN(rate, pace->last_rate));
+    pace->rate = MAX(pace->rate * fading, held);
+    pace->mean_rate = held + (pace->mean_rate - held) * exp2(-elapsed / MEAN_HALF_LIFE_US);
+    pace->lasting_rate = MAX(pace->lasting_rate * fading, pace->mean_rate);
     pace->last_rate = rate;
     pace->write_rate = (double)LESS(now->writes, pace->window.writes) * 1e6 / elapsed;
     pace->window = *now;
@@ -81,6 +86,19 @@ static void learn_margin(struct pace *pace, const struct reading *now)
     }
 }
 
+/*
+ * A refused write is worse than a key that the server chose, so it gets more room. But clients that
+ * catch up for a few milliseconds are no reason to provide for a long flood.
+ */
+static double room_for(const struct pace *pace, double space, bool refuses)
+{
+    double burst = 0.04 * pace->rate;
+
+    if (refuses)
+        return MIN(0.035 * space + MAX(burst, 0.15 * pace->lasting_rate), 0.5 * space);
+    return MIN(CLAMP(128e3, 0.015 * space, 0.03 * space) + burst, 0.25 * space);
+}
+
 struct plan pace_plan(struct pace *pace, const struct reading *reading)
 {
     /* A load that has just ended is no reason to go far below a new limit. */
@@ -94,12 +112,7 @@ struct plan pace_plan(struct pace *pace, const struct reading *reading)
     double writes = (double)LESS(reading->writes, pace->last.writes);
     double space = (double)LESS(reading->limit, reading->floor);
     double used = (double)LESS(reading->used, reading->transient);
-    /* A refused write is worse than a key that the server chose, so it gets more room. */
-    double room =
-        reading->refuses
-            ? MIN(0.035 * space + 0.15 * pace->rate, 0.5 * space)
-            : MIN(CLAMP(128e3, 0.015 * space, 0.03 * space) + 0.04 * pace->rate, 0.25 * space);
-    room = MAX(room, pace->margin * space);
+    double room = MAX(room_for(pace, space, reading->refuses), pace->margin * space);
     double step =
         MIN(0.005 * space, MAX(GENTLE_KEYS * reading->key_bytes, pace->rate * WATCHFUL_US / 1e6));
     double target = (double)reading->limit - room;

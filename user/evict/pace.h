@@ -46,7 +46,8 @@ struct plan {
 /* Starts as zeros. */
 struct pace {
     struct reading last, window;
-    double last_rate, rate; /* bytes/s: in the last window, and the recent peak */
+    double last_rate, rate;         /* bytes/s: in the last window, and the recent peak */
+    double mean_rate, lasting_rate; /* the same, over some tens of milliseconds */
     double write_rate;
     double unexplained; /* growth that writes cannot account for; the caller may reset it */
     double margin;      /* of the space: further room, learned from the server's own evictions */
