@@ -85,7 +85,7 @@ def test_slow_and_garbage_clients_cannot_hold_up_eviction(lab, server):
     daemon.detach()
 
 
-def test_only_the_threads_that_evict_go_first(lab, server):
+def test_only_the_threads_that_eviction_needs_go_first(lab, server):
     daemon = lab.attach(server, quota="t:* 1mb")
     server.restart()
     wait_attached(daemon, server.pid, "governing")
@@ -95,4 +95,4 @@ def test_only_the_threads_that_evict_go_first(lab, server):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             if os.getpriority(os.PRIO_PROCESS, int(thread.name)) < usual:
                 first.add((thread / "comm").read_text().strip())
-    assert first == {"governor", "quotas"}
+    assert first == {"governor", "probe", "quotas"}

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/privileges.h"
 #include "base/sleeper.h"
 #include "probe/calibrate.h"
 #include "probe/steer.h"
@@ -88,6 +89,7 @@ static void run(void *context)
     struct probe *probe = context;
     struct bell *bell = &probe->programs->bss->bell;
 
+    privileges_go_first(); /* a full ring stops eviction */
     while (!probe->sleeper.stopping) {
         __atomic_store_n(&bell->rung, 0, __ATOMIC_SEQ_CST);
 
