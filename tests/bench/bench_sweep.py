@@ -58,7 +58,7 @@ def with_traffic(lab, server, kh, keys):
     wait_until(lambda: kh.run("advise", status=None).returncode == 0, "advice", 120, 1)
     load.finish()
     yield "advise", milliseconds(lambda: kh.run("advise"))
-    yield "simulate", milliseconds(lambda: lab.run("simulate", "a.trace"))
+    yield "simulate", milliseconds(lambda: lab.run("simulate", "a.trace", "--maxmemory", "30%"))
 
 
 def measure(fill, **options):
