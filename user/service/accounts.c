@@ -1,7 +1,6 @@
 /*
  * Each rule's keys, bytes, hits and evictions, and those of the keys that no rule has. These
- * figures are only reported, so they come cheaply: from the sampled reads, and from a count that
- * is repeated, with long rests, when the keys have changed.
+ * figures are only reported, so they come cheaply: from the sampled reads, and from a recount.
  */
 #include <math.h>
 #include <stdio.h>
@@ -11,21 +10,9 @@
 #include "base/fields.h"
 #include "base/log.h"
 #include "service/quota.h"
-#include "service/tally.h"
+#include "service/recount.h"
 #include "service/worker.h"
 
-#define LOOK_US 250000
-/* A step that takes longer has waited for other clients. */
-#define STEP_MOST_US 1500
-/* Rests, as multiples of the work before them: between the steps of a count... */
-#define STEP_REST      3
-#define STEP_REST_BUSY 20
-/* ...and between counts, by how much has changed. */
-#define REST_AFTER_UPHEAVAL 2
-#define REST_USUAL          50
-#define REST_AFTER_TRIFLES  500
-#define UPHEAVAL_SHARE      0.05
-#define TRIFLE_SHARE        0.002
 /* A ledger that is less precise than this gives way to the last count. */
 #define LEDGER_ERROR 0.025
 
@@ -34,20 +21,11 @@ struct account {
     uint64_t evicted_keys, evicted_bytes, dry_run_keys;
 };
 
-/* What tells that a count is out of date. */
-struct watermark {
-    uint64_t changes, keys, memory, upheavals;
-};
-
 struct accounts {
     struct worker worker;
     struct rules *rules;      /* null if none protects or sets a quota */
     struct account *accounts; /* one for each rule, and one for the rest */
-    struct holding *holdings; /* likewise, from the last count; null before it */
-
-    struct tally tally;
-    struct watermark counted, counting, last_look;
-    uint64_t work_us, began_ms, counted_ms, ended_us, evicted_keys;
+    struct recount recount;
 };
 
 static bool has_accounts(const struct rules *rules)
@@ -78,10 +56,8 @@ static bool follow_rules(struct accounts *accounts)
         next = must(calloc(rules_count(rules) + 1, sizeof(*next)));
     if (next && accounts->rules)
         inherit(next, rules, accounts);
-    if (!accounts->rules || !rules_alike(accounts->rules, rules)) {
-        free(accounts->holdings);
-        accounts->holdings = NULL;
-    }
+    if (!accounts->rules || !rules_alike(accounts->rules, rules))
+        recount_forget(&accounts->recount);
     rules_free(accounts->rules);
     free(accounts->accounts);
     accounts->rules = next ? rules_share(rules) : NULL;
@@ -96,58 +72,14 @@ static struct account *account_of(struct accounts *accounts, const struct rule *
     return &accounts->accounts[rule ? rule->index : rules_count(accounts->rules)];
 }
 
-static struct watermark watermark(const struct daemon *daemon)
-{
-    const struct board *board = heat_board(daemon->heat);
-
-    return (struct watermark){
-        .changes = board->modifications + daemon->info.expired_keys + daemon->info.evicted_keys +
-                   daemon->scene.evicted_keys,
-        .keys = daemon->info.keys,
-        .memory = info_used(&daemon->info),
-        .upheavals = board->upheavals + daemon->scene.watching_since_ms,
-    };
-}
-
-static double distance(uint64_t a, uint64_t b)
-{
-    return fabs((double)a - (double)b);
-}
-
-/* Roughly the share of the data that has changed; 0 if nothing has. */
-static double change_between(struct watermark before, struct watermark now)
-{
-    double keys = fmax(distance(before.changes, now.changes), distance(before.keys, now.keys));
-
-    if (before.upheavals != now.upheavals)
-        return 1;
-    if (keys == 0)
-        return 0;
-    return fmax(keys / ((double)now.keys + 1),
-                distance(before.memory, now.memory) / ((double)now.memory + 1));
-}
-
-static bool count_is_due(struct accounts *accounts)
-{
-    struct watermark now = watermark(accounts->worker.daemon);
-    double change = change_between(accounts->counted, now);
-    bool settled = change_between(accounts->last_look, now) < TRIFLE_SHARE / 10;
-    uint64_t rest = change < TRIFLE_SHARE                 ? REST_AFTER_TRIFLES
-                    : change >= UPHEAVAL_SHARE && settled ? REST_AFTER_UPHEAVAL
-                                                          : REST_USUAL;
-
-    accounts->last_look = now;
-    return !accounts->holdings ||
-           (change > 0 && clock_us() - accounts->ended_us >= rest * accounts->work_us);
-}
-
 static void point_out_idle_rules(const struct accounts *accounts)
 {
     const struct rule *first = NULL;
     size_t idle = 0;
 
     for (size_t i = rules_count(accounts->rules); i-- > 0;) {
-        if (rules_at(accounts->rules, i)->kind != RULE_COST && !accounts->holdings[i].keys) {
+        if (rules_at(accounts->rules, i)->kind != RULE_COST &&
+            !accounts->recount.holdings[i].keys) {
             first = rules_at(accounts->rules, i);
             idle++;
         }
@@ -159,65 +91,33 @@ static void point_out_idle_rules(const struct accounts *accounts)
                  first->label, idle - 1);
 }
 
-static void take_count(struct accounts *accounts, struct holding *holdings)
-{
-    bool first = !accounts->holdings;
-
-    free(accounts->holdings);
-    accounts->holdings = holdings;
-    accounts->counted = accounts->counting;
-    accounts->counted_ms = accounts->began_ms;
-    accounts->ended_us = clock_us();
-    if (first)
-        point_out_idle_rules(accounts);
-}
-
-static long count_a_little(struct accounts *accounts, struct conn *conn)
-{
-    struct daemon *daemon = accounts->worker.daemon;
-    struct rules *rules = rules_share(accounts->rules);
-    uint64_t began_us = clock_us();
-    struct holding *holdings = tally_step(&accounts->tally, rules, daemon, conn);
-    uint64_t waited_us = clock_us() - began_us;
-    uint64_t work_us = MIN(waited_us, STEP_MOST_US);
-    bool evicting = daemon->scene.evicted_keys - accounts->evicted_keys > 64;
-
-    accounts->work_us += work_us;
-    accounts->evicted_keys = daemon->scene.evicted_keys;
-    if (holdings && rules == accounts->rules)
-        take_count(accounts, holdings);
-    else
-        free(holdings);
-    rules_free(rules);
-    return holdings ? LOOK_US : (long)work_us * (evicting ? STEP_REST_BUSY : STEP_REST);
-}
-
 static long step(void *context)
 {
     struct accounts *accounts = context;
-    struct daemon *daemon = accounts->worker.daemon;
+    struct recount *recount = &accounts->recount;
     struct conn *conn = follow_rules(accounts) ? worker_conn(&accounts->worker) : NULL;
 
-    if (!accounts->rules || !conn || accounts->tally.rules != accounts->rules)
-        tally_clear(&accounts->tally);
+    if (!follow_rules(accounts) || !conn)
+        tally_clear(&recount->tally);
     if (!accounts->rules) {
         worker_hang_up(&accounts->worker);
         return SLEEP_UNTIL_WOKEN;
     }
     /* Quotas cannot be kept until their own count is done, so that goes first. */
-    if (!conn || quota_counting(daemon) || (!accounts->tally.holdings && !count_is_due(accounts)))
-        return LOOK_US;
-    if (!accounts->tally.holdings) {
-        accounts->counting = watermark(daemon);
-        accounts->began_ms = clock_ms();
-        accounts->work_us = 0;
-    }
-    return count_a_little(accounts, conn);
+    if (!conn || quota_counting(recount->daemon))
+        return RECOUNT_LOOK_US;
+
+    bool first = !recount->holdings;
+    long rest_us = recount_step(recount, conn);
+
+    if (first && follow_rules(accounts) && recount->holdings)
+        point_out_idle_rules(accounts);
+    return rest_us;
 }
 
 static void interrupted(void *context)
 {
-    tally_clear(&((struct accounts *)context)->tally);
+    tally_clear(&((struct accounts *)context)->recount.tally);
 }
 
 static void *open_accounts(struct daemon *daemon)
@@ -229,6 +129,7 @@ static void *open_accounts(struct daemon *daemon)
                                        .context = accounts,
                                        .step = step,
                                        .interrupted = interrupted};
+    accounts->recount.daemon = daemon;
     return accounts;
 }
 
@@ -237,10 +138,10 @@ static void close_accounts(void *state)
     struct accounts *accounts = state;
 
     sleeper_stop(&accounts->worker.sleeper);
-    tally_clear(&accounts->tally);
+    tally_clear(&accounts->recount.tally);
     rules_free(accounts->rules);
     free(accounts->accounts);
-    free(accounts->holdings);
+    recount_forget(&accounts->recount);
     free(accounts);
 }
 
@@ -300,10 +201,10 @@ static bool find_holding(const struct accounts *accounts, size_t index, struct h
         is_rule ? quota_tenant(daemon, rules_at(accounts->rules, index)) : NULL;
     const struct ledger *ledger = tenant && tenant->counted ? &tenant->ledger : NULL;
 
-    if (accounts->holdings) {
-        bool current = change_between(accounts->counted, watermark(daemon)) == 0;
+    if (accounts->recount.holdings) {
+        bool current = recount_is_current(&accounts->recount);
 
-        *holding = accounts->holdings[index];
+        *holding = accounts->recount.holdings[index];
         if (!ledger || (current && (ledger->inexact || tenant->unseen)) ||
             ledger_error(ledger) > LEDGER_ERROR * ledger->bytes)
             return true;
@@ -377,9 +278,9 @@ static void info(void *state, json_t *fields)
            rules_at(accounts->rules, count)->kind != RULE_COST)
         count++;
     field_set_count(fields, "rules", count);
-    if (accounts->holdings)
+    if (accounts->recount.holdings)
         put(fields, "rules", "counted_ms_ago",
-            json_integer((json_int_t)(clock_ms() - accounts->counted_ms)));
+            json_integer((json_int_t)(clock_ms() - accounts->recount.counted_ms)));
     for (size_t i = 0; i < count; i++)
         put_rule(fields, accounts, rules_at(accounts->rules, i));
     put_figures(fields, "unmatched", accounts, rules_count(accounts->rules));
