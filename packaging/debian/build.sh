@@ -11,6 +11,7 @@ doc=$root/usr/share/doc/keyheat
 
 strip --remove-section=.comment --remove-section=.note "$root/usr/bin/keyheat"
 mv "$doc/LICENSE" "$doc/copyright"
+echo "Debian systems have its text in /usr/share/common-licenses/GPL-2." >>"$doc/copyright"
 gzip -9nc "$doc/CHANGELOG.md" >"$doc/changelog.gz"
 rm "$doc/CHANGELOG.md"
 gzip -9n "$root"/usr/share/man/man*/*
