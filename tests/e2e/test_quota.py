@@ -1,4 +1,6 @@
 """A tenant over its quota loses its own keys, and no other does."""
+import time
+
 import pytest
 
 from harness import MB, stays, wait_until
@@ -196,3 +198,16 @@ def test_a_replica_keeps_its_keys_until_it_is_promoted(lab):
     assert replica.client.dbsize() == 2000
     replica.call("REPLICAOF", "NO", "ONE")
     wait_held(replica, "t:*", MB)
+
+
+@pytest.mark.parametrize("fleeting", [False, True])
+def test_small_new_keys_are_not_priced_like_the_large_ones_before_them(lab, server, fleeting):
+    lab.attach(server, quota="t:* 10mb", maxmemory_policy="allkeys-lru")
+    server.fill("t:big:", 120, size=100000, batch=1)
+    wait_until(lambda: holds(server, "t:*") <= 10 * MB, "the quota to hold")
+    for wave in range(12):
+        server.client.set(f"t:big:new:{wave}", b"v" * 100000)
+        time.sleep(0.002 * (wave % 6))
+        server.pipe(command for i in range(100) for command in
+                    [("SET", f"t:{wave}:{i}", 1), ("DEL", f"t:{wave}:{i}")][:1 + fleeting])
+        stays(lambda: holds(server, "t:*") > 8.9 * MB, "the tenant's size", 0.05)

@@ -31,8 +31,8 @@ static struct tenant tenant_of(const struct rule *rule, int keys, uint64_t seed)
 
 static double settled_excess(struct tenant *tenant, uint64_t now_ms)
 {
-    tenant_excess(tenant, (struct inflow){0}, now_ms);
-    return tenant_excess(tenant, (struct inflow){0}, now_ms);
+    tenant_excess(tenant, 0, now_ms);
+    return tenant_excess(tenant, 0, now_ms);
 }
 
 static void a_tenant_must_be_over_twice_and_is_then_held_just_under(void **state)
@@ -42,13 +42,12 @@ static void a_tenant_must_be_over_twice_and_is_then_held_just_under(void **state
 
     (void)state;
     assert_true(settled_excess(&tenant, NOW_MS) == 0);
-    assert_true(tenant_excess(&tenant, (struct inflow){1e9, 1e9}, NOW_MS) == 0);
+    assert_true(tenant_excess(&tenant, 1e9, NOW_MS) == 0);
     ledger_note(&tenant.ledger, key(1, 100), KEY_BYTES, 1);
-    assert_true(tenant_excess(&tenant, (struct inflow){0}, NOW_MS) == 0);
-    assert_true(fabs(tenant_excess(&tenant, (struct inflow){0}, NOW_MS) - 2 * KEY_BYTES) < 1);
-    assert_true(fabs(tenant_excess(&tenant, (struct inflow){0, 1e9}, NOW_MS) - 9 * KEY_BYTES) < 1);
-    assert_true(fabs(tenant_excess(&tenant, (struct inflow){9 * KEY_BYTES, 0}, NOW_MS) -
-                     11 * KEY_BYTES) < 1);
+    assert_true(tenant_excess(&tenant, 0, NOW_MS) == 0);
+    assert_true(fabs(tenant_excess(&tenant, 0, NOW_MS) - 2 * KEY_BYTES) < 1);
+    assert_true(fabs(tenant_excess(&tenant, 1e9, NOW_MS) - 9 * KEY_BYTES) < 1);
+
     for (int i = 0; i < 20; i++)
         tenant_forget(&tenant, key(1, i).hash);
     assert_true(settled_excess(&tenant, NOW_MS) == 0);

@@ -193,7 +193,6 @@ bool books_touched(struct books *books, const struct touch_event *event)
         return true;
     add_changed(books, book, (struct key_id){event->hash, event->db, event->name});
     book->unmeasured += books->changed.count - waiting;
-    book->created += books->changed.count > waiting && event->before.state <= SLOT_GHOST;
 
     double growth = (double)book->unmeasured * ledger_mean(&book->tenant.ledger);
     double fill = tenant_fill(&book->tenant);

@@ -20,7 +20,6 @@
 struct book {
     struct tenant tenant;
     size_t unmeasured; /* keys that were written and wait to be measured */
-    size_t created;    /* those of them that are new */
     size_t written;    /* how many waited in the last round... */
     double grown;      /* ...and the bytes that they added */
 

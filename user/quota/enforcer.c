@@ -181,15 +181,11 @@ static void release(struct book *book)
 
 static double excess_of(struct book *book, uint64_t now_ms)
 {
-    struct inflow inflow = {0};
+    double each = book->written ? fmax(book->grown, 0) / (double)book->written : 0;
+    /* What waits to be measured, and twice as much to come if it has been coming for a round. */
+    size_t keys = book->unmeasured + 2 * MIN(book->unmeasured, book->written);
 
-    if (book->written && book->grown > 0) {
-        double each = book->grown / (double)book->written;
-
-        inflow.arrived = (double)book->created * fmin(each, ledger_mean(&book->tenant.ledger));
-        inflow.expected = 2 * each * (double)MIN(book->unmeasured, book->written);
-    }
-    return tenant_excess(&book->tenant, inflow, now_ms);
+    return tenant_excess(&book->tenant, each * (double)keys, now_ms);
 }
 
 static void judge(struct round *round, struct book *book)

@@ -40,7 +40,7 @@ static void choose_questions(struct books *books)
 
     for (struct book *book = books->all; book < books->all + books->count; book++) {
         book->written = book->unmeasured;
-        book->unmeasured = book->created = 0;
+        book->unmeasured = 0;
         book->grown = 0;
         written += book->written;
     }

@@ -88,7 +88,7 @@ bool tenant_needs_check(const struct tenant *tenant, bool growing, uint64_t now_
            (fill > 1 + TOLERATED || check_age(tenant, now_ms) > DOUBT_LASTS_MS);
 }
 
-double tenant_excess(struct tenant *tenant, struct inflow inflow, uint64_t now_ms)
+double tenant_excess(struct tenant *tenant, double inflow, uint64_t now_ms)
 {
     double quota = (double)tenant->rule->quota_bytes;
     double spread = 3 * ledger_error(&tenant->ledger) / quota;
@@ -108,8 +108,8 @@ double tenant_excess(struct tenant *tenant, struct inflow inflow, uint64_t now_m
     if (!tenant_is_held(tenant) || !is_confirmed(tenant, now_ms))
         return 0;
 
-    double headroom = fmin(inflow.expected / quota, MOST_HEADROOM - fmin(spread, MOST_SPREAD) / 3);
+    double headroom = fmin(inflow / quota, MOST_HEADROOM - fmin(spread, MOST_SPREAD) / 3);
 
-    fill += inflow.arrived / quota - fmax(spread - MOST_SPREAD, 0);
+    fill -= fmax(spread - MOST_SPREAD, 0);
     return fill + headroom > 1 ? (fill + headroom - AIM) * quota : 0;
 }

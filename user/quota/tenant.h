@@ -35,16 +35,11 @@ double tenant_fill(const struct tenant *tenant);
 /* Whether its sample should be held against the server, so that its keys can go. */
 bool tenant_needs_check(const struct tenant *tenant, bool growing, uint64_t now_ms);
 
-/* Bytes that the ledger does not have yet. They count only once the tenant is held. */
-struct inflow {
-    double arrived;  /* in new keys that wait to be measured */
-    double expected; /* before the next deletes are done */
-};
-
 /*
  * The bytes to evict now; 0 unless it is surely over its quota. Each call must follow a fresh
- * reading of the keys that changed.
+ * reading of the keys that changed. `inflow` is a guess at the bytes that will have come before the
+ * next deletes are done: it makes room for them, within the few percent that a tenant may be under.
  */
-double tenant_excess(struct tenant *tenant, struct inflow inflow, uint64_t now_ms);
+double tenant_excess(struct tenant *tenant, double inflow, uint64_t now_ms);
 /* Whether it has been over its quota, and is still held near it. */
 bool tenant_is_held(const struct tenant *tenant);
