@@ -162,7 +162,53 @@ def test_protection_that_a_restart_would_defeat_is_refused(lab, saving):
             keyheat.set(maxmemory=limit)
     keyheat.set(maxmemory="5mb")
     server.call("CONFIG", "SET", "maxmemory", "12mb")
+    keyheat.wait_status(lambda status: status["maxmemory"] == 12 * MB, "the new limit")
     keyheat.set(maxmemory="12mb")
+    server.kill()
+    with pytest.raises(redis.ResponseError, match="after a restart"):
+        keyheat.set(maxmemory="20mb")
+    server.restart(maxmemory="12mb", maxmemory_policy="noeviction")
+    keyheat.wait_state("governing")
+    keyheat.set(maxmemory="20mb")
+
+
+def test_refused_settings_delete_nothing(lab):
+    server = lab.server(**LIMITED, save=("3600", "1"))
+    keyheat = lab.attach(server, maxmemory="40mb")
+    server.fill("t:", 15000, size=1000)
+    for _ in range(100):
+        with pytest.raises(redis.ResponseError, match="after a restart"):
+            keyheat.set(protect="s:*", maxmemory="10mb", quota="t:* 1kb")
+    assert server.client.dbsize() == 15000
+
+
+def test_protected_keys_above_the_servers_own_limit_outlast_a_failed_start_and_a_dry_run(lab):
+    server = lab.server(**LIMITED)
+    settings = {"protect": "s:*", "maxmemory": "20mb"}
+    keyheat = lab.attach(server, **settings)
+    server.fill("s:", 10000, size=1000)
+    server.call("CONFIG", "SET", "save", "3600 1")
+    keyheat.kill()
+    lab.run("attach", *server.target, "--protect", "s:*", "--control", "/dev/null/x", status=1)
+    keyheat = lab.attach(server, **settings)
+    keyheat.set(dry_run="yes", quota="t:* 1mb")
+    assert "keeps noeviction" in keyheat.wait_state("observing")["state_reason"]
+    stays(lambda: server.client.dbsize() == 10000, "the protected keys")
+    keyheat.set(protect="")
+    assert server.config("maxmemory-policy") == "allkeys-lru"
+
+
+def test_a_halt_that_was_answered_late_is_not_taken_for_the_servers_policy(lab):
+    server = lab.server(**LIMITED)
+    keyheat = lab.attach(server, protect="s:*", maxmemory="20mb")
+    with keyheat.frozen():
+        server.restart()
+        server.signal(signal.SIGSTOP)
+    keyheat.wait_status(lambda status: "no answer" in status["state_reason"], "a timeout")
+    server.signal(signal.SIGCONT)
+    assert keyheat.wait_state("governing")["maxmemory_policy"] == "allkeys-lru"
+    keyheat.detach()
+    assert server.config("maxmemory-policy") == "allkeys-lru"
 
 
 def test_a_policy_set_on_the_server_does_not_lift_protection(lab, server):

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/turn.h"
 #include "daemon/core.h"
+#include "govern/restart.h"
 
 #define REFRESH_PATIENCE_MS 1000
 #define SERVER_PATIENCE_MS  4000
@@ -56,6 +57,7 @@ static void exchange(struct daemon *daemon, struct settings *other)
 static int await_effect(struct daemon *daemon, unsigned old_parity, struct error *error)
 {
     const struct scene *scene = &daemon->scene;
+    const struct governor *governor = &daemon->core->governor;
     uint64_t deadline_ms = clock_ms() + SERVER_PATIENCE_MS;
 
     while (scene->judged_version != scene->settings_version || scene->deleting[old_parity]) {
@@ -66,7 +68,7 @@ static int await_effect(struct daemon *daemon, unsigned old_parity, struct error
             return fail(error, ETIMEDOUT, "the server is not answering; try again when it does");
         turn_poll(NULL, 0, POLL_US);
     }
-    return 0;
+    return governor->refusal.text[0] ? fail(error, EINVAL, "%s", governor->refusal.text) : 0;
 }
 
 /* Returns to `old`, but keeps what the operator has set on the server since `tried` came in. */
@@ -89,22 +91,19 @@ int daemon_configure(struct daemon *daemon, const struct settings *next, struct 
         turn_poll(NULL, 0, POLL_US);
     core->configuring = true;
     settings_copy(&other, next);
-    int code = configure_services(daemon, &other, error);
+    int code =
+        restart_check(&core->governor.backstop, &daemon->settings, &other, &daemon->server, error);
+    if (code == 0)
+        code = configure_services(daemon, &other, error);
     if (code == 0 && other.followed != daemon->settings.followed)
         code = fail(error, EAGAIN, "the server's settings changed meanwhile; try again");
     if (code == 0) {
         unsigned old_parity = daemon->scene.parity;
-        struct restart_risk old_risk = core->governor.restart;
 
         exchange(daemon, &other);
         code = await_effect(daemon, old_parity, error);
-        /* A risk that came from the server's side must not bar every change. */
-        if (code == 0 && core->conn)
-            code = governor_check(&core->governor, !old_risk.loss.text[0], error);
-        if (code < 0) {
+        if (code < 0)
             take_back(daemon, next, &other);
-            core->governor.restart = old_risk;
-        }
     }
     if (code < 0)
         configure_services(daemon, &daemon->settings, &ignored);

@@ -48,7 +48,7 @@ int configure_services(struct daemon *daemon, const struct settings *next, struc
 /* link.c: the attachment to a server process, and the thread that governs it. */
 int link_open(struct daemon *daemon, struct error *error);
 void link_run(void *context);
-int link_close(struct daemon *daemon, struct error *error);
+int link_close(struct daemon *daemon, bool started, struct error *error);
 void link_wake(void *context);
 
 /* keeper.c: the thread that keeps the table the right size and its slots true. */

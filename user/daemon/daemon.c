@@ -29,7 +29,7 @@
 struct resources {
     int signal_fd, lock_fd;
     struct control *control;
-    bool linked;
+    bool linked, started;
 };
 
 void *daemon_service(const struct daemon *daemon, const struct service *service)
@@ -248,7 +248,7 @@ static int finish(struct daemon *daemon, struct resources *held, struct error *e
     sleeper_stop(&core->keeper);
     sleeper_stop(&core->link);
     /* The server comes first: whoever waits for the socket to close then finds it restored. */
-    int code = held->linked ? link_close(daemon, error) : 0;
+    int code = held->linked ? link_close(daemon, held->started, error) : 0;
     control_close(held->control);
     /* A closing service may wait, and the others' hooks run meanwhile: it leaves the list first. */
     while (core->service_count) {
@@ -285,6 +285,7 @@ int daemon_run(const struct daemon_options *options, struct error *error)
     turn_take();
     int code = start(&daemon, options, &held, error);
     if (code == 0) {
+        held.started = true;
         malloc_trim(0);
         tick_until_stopped(&daemon, held.signal_fd);
         code = finish(&daemon, &held, error);

@@ -7,6 +7,7 @@
 #include "base/privileges.h"
 #include "base/turn.h"
 #include "daemon/core.h"
+#include "govern/restart.h"
 
 #define RETRY_US         20000
 #define PATIENT_RETRY_US 100000
@@ -17,7 +18,8 @@
 #define REFUSED_PAUSE_MS 2000
 #define PATIENT_AFTER_MS 30000
 /* Until it is told otherwise, a restarted server may evict protected keys by its own policy. */
-#define URGENT_RETRY_US 1000
+#define URGENT_RETRY_US   1000
+#define WATCHFUL_RETRY_US 5000
 
 void link_wake(void *context)
 {
@@ -132,7 +134,7 @@ static int connect_server(struct daemon *daemon, struct error *error)
     if (conn)
         info_queue(conn, NULL);
     if (conn && halts)
-        backstop_queue_halt(conn);
+        backstop_queue_halt(&core->governor.backstop, conn);
     core->conn = conn_greet(conn, error);
     core->failed_connects = core->conn ? 0 : core->failed_connects + 1;
     if (!core->conn)
@@ -202,13 +204,20 @@ static int establish(struct daemon *daemon, struct error *error)
 int link_open(struct daemon *daemon, struct error *error)
 {
     struct governor *governor = &daemon->core->governor;
-    int code = establish(daemon, error);
+    int code = connect_server(daemon, error);
 
+    /* Keys that a killed daemon protected are better off with this one than with none. */
+    if (code == 0 && !governor->backstop.inherited)
+        code = restart_check(&governor->backstop, NULL, &daemon->settings, &daemon->server, error);
+    if (code == 0)
+        code = establish(daemon, error);
     if (code == -EAGAIN)
         governor_set_state(governor, "disconnected", "%s", error->text);
     else if (code < 0)
         return code;
-    return governor_check(governor, true, error);
+    if (governor->refusal.text[0])
+        return fail(error, EINVAL, "%s", governor->refusal.text);
+    return 0;
 }
 
 /* Ends early if the server goes. */
@@ -243,9 +252,11 @@ static bool govern(struct daemon *daemon, bool stale)
 
 static uint64_t reconnect_pause_us(const struct daemon *daemon)
 {
+    bool patient = clock_ms() - daemon->core->lost_ms > PATIENT_AFTER_MS;
+
     if (governor_protects(&daemon->core->governor) && !daemon->probe)
-        return URGENT_RETRY_US;
-    return clock_ms() - daemon->core->lost_ms > PATIENT_AFTER_MS ? PATIENT_RETRY_US : RETRY_US;
+        return patient ? WATCHFUL_RETRY_US : URGENT_RETRY_US;
+    return patient ? PATIENT_RETRY_US : RETRY_US;
 }
 
 /*
@@ -302,13 +313,15 @@ void link_run(void *context)
     }
 }
 
-int link_close(struct daemon *daemon, struct error *error)
+int link_close(struct daemon *daemon, bool started, struct error *error)
 {
     struct daemon_core *core = daemon->core;
     int code = 0;
 
     detach_probe(daemon);
-    if (backstop_is_changed(&core->governor.backstop) && server_is_running(&daemon->server)) {
+    /* A failed start is no detach: what a killed daemon protected stays protected. */
+    if ((started || !core->governor.backstop.inherited) &&
+        backstop_is_changed(&core->governor.backstop) && server_is_running(&daemon->server)) {
         conn_close(core->conn); /* it may have been dropped since it was last used */
         core->conn = conn_open(&daemon->server, error);
         code = core->conn ? governor_restore(&core->governor, core->conn, error) : -EIO;

@@ -24,12 +24,19 @@ void backstop_begin(struct backstop *backstop, const struct server_info *info)
 {
     struct server_limits found = limits_of(info);
     bool first = !backstop->run_id[0];
+    bool halted = !strcmp(found.policy, "noeviction");
+    /* A server may run a request long after we have given up on the answer. */
+    bool halted_by_us = halted && backstop->halts_unanswered > 1;
 
     /* After CONFIG REWRITE, which Sentinel runs, a server restarts with the values we gave it. */
     if (first || !server_limits_equal(&found, &backstop->current)) {
-        backstop->original = backstop->current = found;
+        backstop->original.maxmemory = found.maxmemory;
+        if (!halted_by_us)
+            backstop->original = found;
+        backstop->current = found;
         backstop->tenacity = 0;
     }
+    backstop->starts_halted = !first && halted && !halted_by_us;
     backstop->softened = false;
     snprintf(backstop->run_id, sizeof(backstop->run_id), "%s", info->run_id);
     backstop->unwritable[0] = '\0';
@@ -78,7 +85,7 @@ bool backstop_follow(struct backstop *backstop, const struct server_info *info,
     settings->followed += changed && (new_limit || new_policy);
     if (new_limit || new_policy)
         originals_save(backstop, &backstop->current);
-    return changed || new_limit || new_policy;
+    return changed;
 }
 
 static enum policy_scope scope_of(const char *name)
@@ -171,8 +178,9 @@ static void read_outcome(struct backstop *backstop, struct conn *conn,
     }
 }
 
-void backstop_queue_halt(struct conn *conn)
+void backstop_queue_halt(struct backstop *backstop, struct conn *conn)
 {
+    backstop->halts_unanswered++;
     queue_policy(conn, &(struct server_limits){.policy = "noeviction"});
 }
 
@@ -180,6 +188,7 @@ void backstop_read_halt(struct backstop *backstop, struct conn *conn, const char
 {
     struct server_limits halted = {backstop->current.maxmemory, "noeviction"};
 
+    backstop->halts_unanswered = 0;
     backstop->written = true;
     originals_save(backstop, &halted);
     read_outcome(backstop, conn, &halted, true, why);

@@ -23,15 +23,18 @@ struct backstop {
     /* A write whose reply was lost: if the server has these values, they are not the operator's. */
     struct server_limits sent;
     bool in_doubt;
-    bool written;         /* by this daemon */
-    bool softened;        /* backstop_soften() has been tried on this process */
-    int tenacity;         /* the operator's, if the server has 0 from us; else 0 */
-    char unwritable[160]; /* the server's refusal of CONFIG SET; empty if none */
+    bool written;       /* by this daemon */
+    bool inherited;     /* from a daemon that was killed */
+    bool starts_halted; /* it restarted with noeviction, whoever put that in its config file */
+    unsigned halts_unanswered; /* see backstop_queue_halt() */
+    bool softened;             /* backstop_soften() has been tried on this process */
+    int tenacity;              /* the operator's, if the server has 0 from us; else 0 */
+    char unwritable[160];      /* the server's refusal of CONFIG SET; empty if none */
 };
 
 /* Meets a server process for the first time. */
 void backstop_begin(struct backstop *backstop, const struct server_info *info);
-/* Takes over what the operator changed on the server. Returns whether anything changed. */
+/* Takes over what the operator changed on the server. Returns whether `settings` changed. */
 bool backstop_follow(struct backstop *backstop, const struct server_info *info,
                      struct settings *settings);
 
@@ -47,7 +50,7 @@ int backstop_check(const struct backstop *backstop, const struct settings *setti
 void backstop_write(struct backstop *backstop, struct conn *conn,
                     const struct server_limits *wanted, const char *why);
 /* Sets noeviction in two halves, for a server that cannot wait until it has been met. */
-void backstop_queue_halt(struct conn *conn);
+void backstop_queue_halt(struct backstop *backstop, struct conn *conn);
 void backstop_read_halt(struct backstop *backstop, struct conn *conn, const char *why);
 /*
  * Sets the server's eviction tenacity to 0, so that it evicts 16 keys a command at most. It then

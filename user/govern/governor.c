@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "govern/restart.h"
 
 void governor_init(struct governor *governor, struct scene *scene, const char *state_path)
 {
@@ -94,6 +95,15 @@ bool governor_protects(const struct governor *governor)
     return writes_backstop(governor) && rules_have(governor->scene->settings->rules, RULE_PROTECT);
 }
 
+bool governor_keeps_halt(const struct governor *governor)
+{
+    const struct backstop *backstop = &governor->backstop;
+
+    return backstop->written && rules_have(governor->scene->settings->rules, RULE_PROTECT) &&
+           !strcmp(backstop->current.policy, "noeviction") && backstop->original.maxmemory &&
+           backstop_is_narrower("noeviction", backstop->original.policy);
+}
+
 /* In a storm each round trip costs keys by the thousand, so the server is stopped before asking. */
 static bool check_buffers(struct governor *governor, struct conn *conn, bool suspect, bool storm)
 {
@@ -150,6 +160,18 @@ static void make_plan(struct governor *governor, struct conn *conn)
     governor->lookups_before = lookups;
 }
 
+/* A daemon outside the server cannot close this gap, so the operator is told how to. */
+static void warn_of_restarts(struct governor *governor)
+{
+    bool exposed = restart_exposes(&governor->backstop, governor->scene->settings);
+
+    if (exposed && !governor->warned_of_restarts)
+        log_line("once keyheat is stopped, or if the server restarts without it, the server's own "
+                 "%s can take protected keys; put `maxmemory-policy noeviction` in its config file",
+                 governor->backstop.original.policy);
+    governor->warned_of_restarts = exposed;
+}
+
 static void keep_backstop(struct governor *governor, struct conn *conn)
 {
     struct scene *scene = governor->scene;
@@ -187,6 +209,8 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
         backstop_soften(backstop, conn);
     if (governor->settings_version == scene->settings_version)
         backstop_write(backstop, conn, &wanted, why);
+    if (!scene->halted)
+        warn_of_restarts(governor);
 }
 
 /* The server's count of changes includes our deletes, and starts again after each save. */
@@ -231,12 +255,12 @@ static void act_on_info(struct governor *governor, struct conn *conn)
                                                                 : NULL;
     if (writes_backstop(governor))
         keep_backstop(governor, conn);
-    else if (!acts && settings->backstop && governor->backstop.written)
+    else if (!acts && settings->backstop && governor->backstop.written &&
+             !governor_keeps_halt(governor))
         backstop_restore(&governor->backstop, conn, "keyheat only observes now");
     scene->info->maxmemory = governor->backstop.current.maxmemory;
     memcpy(scene->info->policy, governor->backstop.current.policy, sizeof(scene->info->policy));
-    if (scene->judged_version != scene->settings_version)
-        restart_judge(&governor->restart, &governor->backstop, settings, conn);
+
     if (governor->settings_version != scene->settings_version)
         return;
     if (scene->obstacle == governor->refusal.text)
@@ -283,15 +307,6 @@ bool governor_step(struct governor *governor, struct conn *conn)
     if (busy && evictor->search.scanning)
         governor->plan.wait_us = MIN(governor->plan.wait_us, 1000);
     return false;
-}
-
-int governor_check(const struct governor *governor, bool restarts, struct error *error)
-{
-    if (governor->refusal.text[0])
-        return fail(error, EINVAL, "%s", governor->refusal.text);
-    if (restarts && governor->restart.loss.text[0])
-        return fail(error, EINVAL, "%s", governor->restart.loss.text);
-    return 0;
 }
 
 int governor_restore(struct governor *governor, struct conn *conn, struct error *error)

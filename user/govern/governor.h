@@ -4,7 +4,6 @@
 #include "evict/evictor.h"
 #include "govern/backstop.h"
 #include "govern/buffers.h"
-#include "govern/restart.h"
 #include "govern/tuning.h"
 
 struct governor {
@@ -20,7 +19,7 @@ struct governor {
     char reason[640];
     const char *logged_state;
     uint64_t next_log_ms;
-    struct restart_risk restart;
+    bool warned_of_restarts;
     /* Why the settings in force cannot be honoured on this server; empty if they can. */
     struct error refusal;
     /* A command that eviction needs and the server refused, and when it will be tried again. */
@@ -40,12 +39,13 @@ void governor_free(struct governor *governor);
 void governor_begin(struct governor *governor);
 /* Whether protected keys depend on the server's having noeviction from keyheat. */
 bool governor_protects(const struct governor *governor);
+/* Whether a dry run leaves the server on noeviction, since protected keys depend on it. */
+bool governor_keeps_halt(const struct governor *governor);
 /* Reads INFO, and brings the backstop and the plan in line with it. Deletes nothing. */
 void governor_survey(struct governor *governor, struct conn *conn);
 /* One round of eviction if the plan calls for it, and a survey. Returns whether more is due. */
 bool governor_step(struct governor *governor, struct conn *conn);
-/* Fails if the last survey found that the settings cannot be honoured, perhaps after a restart. */
-int governor_check(const struct governor *governor, bool restarts, struct error *error);
+
 /* Gives the server its original settings. */
 int governor_restore(struct governor *governor, struct conn *conn, struct error *error);
 /* Sets the state and its reason, and logs a change of state. */

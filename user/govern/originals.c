@@ -76,6 +76,7 @@ void originals_load(struct backstop *backstop)
         if (!strcmp(now->policy, before.policy) || !strcmp(now->policy, next.policy))
             memcpy(backstop->original.policy, original.policy, sizeof(original.policy));
         backstop->tenacity = (int)field_count(json, "tenacity");
+        backstop->inherited = true;
         log_line("an earlier keyheat left its backstop on the server; the original settings are "
                  "maxmemory %" PRIu64 " and maxmemory-policy %s",
                  backstop->original.maxmemory, backstop->original.policy);

@@ -2,41 +2,51 @@
 
 #include <errno.h>
 
-#include "base/log.h"
 #include "base/text.h"
 #include "server/keys.h"
 
-static bool saves_its_data(struct conn *conn)
+bool restart_exposes(const struct backstop *backstop, const struct settings *settings)
 {
-    conn_queuef(conn, "CONFIG GET save");
-    conn_queuef(conn, "CONFIG GET appendonly");
-    const char *value = reply_setting(conn_reply(conn));
-    bool snapshots = value && *value;
-
-    value = reply_setting(conn_reply(conn));
-    return snapshots || (value && !strcmp(value, "yes"));
+    return rules_have(settings->rules, RULE_PROTECT) && !settings->dry_run &&
+           backstop->original.maxmemory && !backstop->starts_halted &&
+           backstop_is_narrower("noeviction", backstop->original.policy);
 }
 
-void restart_judge(struct restart_risk *risk, const struct backstop *backstop,
-                   const struct settings *settings, struct conn *conn)
+/* The most that a restarted server would evict at once: before any command, keyheat's included. */
+static uint64_t bytes_at_risk(const struct backstop *backstop, const struct settings *settings)
 {
-    const struct server_limits *own = &backstop->original;
-    bool exposed = rules_have(settings->rules, RULE_PROTECT) && !settings->dry_run &&
-                   own->maxmemory && backstop_is_narrower("noeviction", own->policy);
-    bool outgrows = !settings->maxmemory || settings->maxmemory > own->maxmemory;
-    bool loses = exposed && outgrows && saves_its_data(conn);
+    if (!settings || !settings->maxmemory_named || !restart_exposes(backstop, settings))
+        return 0;
+    return LESS(settings->maxmemory ?: UINT64_MAX, backstop->original.maxmemory);
+}
 
-    if (exposed && !risk->exposed)
-        log_line("if the server restarts while keyheat is not running, its own %s can take "
-                 "protected keys; put `maxmemory-policy noeviction` in its config file",
-                 own->policy);
-    risk->exposed = exposed;
-    risk->loss.text[0] = '\0';
-    /* A server over its limit evicts before it runs any command, keyheat's first one included. */
-    if (loses)
-        fail(&risk->loss, EINVAL,
-             "after a restart the server would load more than its own maxmemory, %s, and its %s "
-             "would evict protected keys at once; in the server and in its config file, raise "
-             "maxmemory to keyheat's or set maxmemory-policy to noeviction",
-             text_size(own->maxmemory).text, own->policy);
+/* One that cannot be asked may. */
+static bool may_save(struct server *server)
+{
+    struct error unused;
+    struct conn *conn = conn_open(server, &unused);
+
+    if (!conn)
+        return true;
+    const char *value = reply_setting(conn_call(conn, "CONFIG GET save"));
+    bool saves = value && *value;
+
+    value = reply_setting(conn_call(conn, "CONFIG GET appendonly"));
+    saves |= conn_failure(conn) || (value && !strcmp(value, "yes"));
+    conn_close(conn);
+    return saves;
+}
+
+int restart_check(const struct backstop *backstop, const struct settings *before,
+                  const struct settings *next, struct server *server, struct error *error)
+{
+    struct server_limits own = backstop->original;
+
+    if (bytes_at_risk(backstop, next) <= bytes_at_risk(backstop, before) || !may_save(server))
+        return 0;
+    return fail(error, EINVAL,
+                "after a restart the server would load more than its own maxmemory, %s, and its %s "
+                "would evict protected keys at once; first raise that maxmemory, on the server and "
+                "in its config file, or start the server with maxmemory-policy noeviction",
+                text_size(own.maxmemory).text, own.policy);
 }

@@ -41,8 +41,11 @@ void governor_judge_state(struct governor *governor)
     else if (!settings_govern(settings))
         governor_set_state(governor, "observing", "%s", doubt ? doubt : forbidden);
     else if (settings->dry_run)
-        governor_set_state(governor, "observing",
-                           "dry run: victims are logged, and none is deleted");
+        governor_set_state(
+            governor, "observing", "dry run: victims are logged, and none is deleted%s",
+            governor_keeps_halt(governor) ? "; for the protected keys' sake the server keeps "
+                                            "noeviction, and refuses writes at its limit"
+                                          : "");
     else if (forbidden && (full || doubt || governor->refusal.text[0]))
         governor_set_state(governor, "blocked", "%s", forbidden);
     else if (governor->buffers.ballooning)
