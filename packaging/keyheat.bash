@@ -30,9 +30,14 @@ _keyheat() {
     fi
     if [[ -z $choices && $command == config && $previous != -* ]]; then
         case " ${COMP_WORDS[*]:2:COMP_CWORD-2} " in
+        *" rewrite "* | *" resetstat "*) ;;
         *" get "* | *" set "*) choices=$(_keyheat_section Settings attach | cut -c3-) ;;
         *) choices="get set rewrite resetstat" ;;
         esac
+        # In `set`, a value follows a name.
+        if [[ " ${COMP_WORDS[*]} " == *" set "* ]] && grep -qxF -- "$previous" <<<"$choices"; then
+            choices=
+        fi
     fi
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }

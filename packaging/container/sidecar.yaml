@@ -22,10 +22,10 @@ spec:
         - --port=6379
         - --maxmemory=1gb
         - --maxmemory-policy=allkeys-heat
-        - --metrics=0.0.0.0:9736
+        - --metrics=0.0.0.0:9577
       ports:
         - name: metrics
-          containerPort: 9736
+          containerPort: 9577
       securityContext:
         runAsUser: 0
         readOnlyRootFilesystem: true

@@ -63,6 +63,27 @@ def test_heat_rank_and_rules(lab, server):
     kh.run("explain", status=2)
 
 
+def test_a_key_is_ranked_only_among_those_that_can_go_for_the_same_reason(lab, server):
+    kh = govern(lab, server, probe="function", protect="keep:*", quota="q:* 1mb")
+    server.fill("keep:", 5000, ttl=9000)
+    server.fill("plain:", 5000)
+    server.fill("old:", 1, ttl=9000)
+    time.sleep(0.01)
+    server.fill("new:", 99, ttl=9000)
+    kh.set(maxmemory_policy="volatile-lru")
+    oldest = kh.json("explain", "old:0")
+    assert (oldest["rank"], oldest["ranked_keys"]) == (1, 100)
+    assert "rank" not in kh.json("explain", "keep:1") | kh.json("explain", "plain:1")
+
+    lab.load(server, writes=1, pattern="sequence", prefix="q:", keys=10 ** 9, size=1000, ttl=9000,
+             rate=1000)
+    kh.wait_status(lambda status: status["evicted_keys"] > 100, "the quota to evict")
+    assert "eviction_in_ms" not in kh.json("explain", "new:50")
+    server.call("SET", "q:mine", "v", "EX", 9000)
+    mine = kh.json("explain", "q:mine")
+    assert mine["ranked_in_quota"] and mine["ranked_keys"] < 1500 and "eviction_in_ms" in mine
+
+
 def test_what_went_and_why(lab, server):
     kh = govern(lab, server, probe="function")
 

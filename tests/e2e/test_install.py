@@ -82,6 +82,8 @@ def test_the_man_pages_hold_the_commands_and_settings(prefix):
     ("config re", "rewrite resetstat"),
     ("config set dry", "dry-run"),
     ("config set probe f", "function"),
+    ("config set maxmemory m", ""),
+    ("config rewrite g", ""),
 ])
 def test_completion(prefix, line, expected):
     script = ('source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _keyheat;'

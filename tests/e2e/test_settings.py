@@ -170,3 +170,8 @@ def test_a_rewrite_that_cannot_finish_leaves_the_file(lab, server):
 
 def test_rewrite_needs_a_file(pair):
     assert "without a config file" in pair[0].run("config", "rewrite", status=1).stderr
+
+
+def test_a_refusal_names_the_setting_that_failed(pair):
+    refusal = pair[0].run("config", "set", "dry-run", "yes", "eviction-log", "no/such", status=1)
+    assert "argument 'eviction-log'" in refusal.stderr

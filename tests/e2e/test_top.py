@@ -1,7 +1,9 @@
 """`top`: hot, missing and big keys, in a pipe and on a terminal."""
+import itertools
 import json
 import shlex
 import subprocess
+import time
 
 import pytest
 import redis
@@ -52,6 +54,37 @@ def test_hot_keys_lead_their_lists_and_fade(lab, server, probe):
     if probe == "function":
         reader.finish()
         wait_leader(kh, "absent:0")
+
+
+def test_an_expired_key_leads_the_misses_though_the_batch_probe_did_not_see_it_go(lab, server):
+    kh = lab.attach(server, probe="batch")
+    kh.wait_status(lambda status: status["probe"] == "batch", "the batch probe")
+    lab.load(server, prefix="cfg:", keys=1, rate=1000, pipeline=10)
+
+    def rewritten_and_missed(name, *args):
+        server.call("SET", "cfg:0", "v", "PX", 1)
+        time.sleep(0.7)
+        rows = kh.json("top", "--by", "misses", *args)
+        return rows and name in rows[0].values() and rows[0]["misses_per_s"] > rows[0][
+            "reads_per_s"] / 2 > 0
+
+    server.call("SET", "cfg:0", "v")
+    wait_until(lambda: json.loads(kh.call("TOP", "SUMMARY"))["misses_per_s"] < 1, "only hits")
+    wait_until(lambda: rewritten_and_missed("cfg:0"), "the key to lead")
+    assert json.loads(kh.call("TOP", "SUMMARY"))["misses_per_s"] > 50
+    wait_leader(kh, "cfg:*", "--by", "misses", "--prefixes")
+
+
+def test_ids_that_are_words_are_folded(lab, server):
+    words = ["".join(letters) for letters in itertools.product("ghijklmnopqrst", repeat=3)]
+    keys = [f"user:{word}:cart" for word in words] + [f"app:{word}:7" for word in words[:30]]
+    server.pipe(("SET", key, "v") for key in keys)
+    kh = lab.attach(server, probe="function")
+    expected = {"user:*:cart", *(f"app:{word}:*" for word in words[:30])}
+    assert set(names(kh, "--prefixes", "--by", "size", "-n", 500)) == expected
+    server.pipe(("GET", key) for key in keys)
+    wait_leader(kh, "user:*:cart", "--prefixes")
+    assert {row["prefix"] for row in json.loads(kh.call("TIMELINE"))["prefixes"]} <= expected
 
 
 def test_a_grown_hash_is_the_biggest_key_without_a_full_scan(lab, server):
@@ -115,6 +148,7 @@ def test_shards_merge(lab):
     assert [row["key"] for row in rows] == ["both:0", "right:0", "left:0"]
     assert rows[0]["bytes"] == sum(server.client.memory_usage("both:0") for server in servers)
     assert names(first, *both, "--prefixes", "-n", 1) == ["both:*"]
+    first.run("explain", "--control", second.control, "both:0", status=2)
 
 
 def test_names_stay_text_in_a_pipe(lab, server):
@@ -196,6 +230,8 @@ def test_live_view(lab, server):
     terminal.press("p", "keys by misses")
     terminal.press("Right", "keys by size", *ODD_NAMES.values(), "...")
     assert "title" not in terminal.call("display-message", "-p", "#{pane_title}")
+    terminal.call("resize-window", "-x", "45", "-y", "16")
+    wait_until(lambda: "READS/S" not in terminal.shows("SIZE", "written:0"), "one column")
     terminal.call("resize-window", "-x", "30", "-y", "4")
     terminal.call("resize-window", "-x", "120", "-y", "30")
     wait_until(lambda: "q quit" in terminal.shows("q quit").splitlines()[-1], "the new size")
@@ -209,8 +245,17 @@ def test_live_view_outlasts_the_server_but_not_the_daemon(lab, server):
     terminal.shows("keys by reads")
     terminal.press("s", r"\xc3\xa9")
     server.kill()
-    terminal.shows("Not up to date")
+    terminal.shows("Not up to date: the server has ended")
     server.start().call("SET", "again", "v")
     terminal.shows("again", "Rates are estimates")
     kh.detach()
     terminal.shows("no answer from the daemon", "status 1")
+
+
+def test_live_view_can_be_left_while_the_server_is_stalled(lab, server):
+    terminal = Terminal(lab, lab.attach(server), "C")
+    terminal.shows("keys by reads")
+    terminal.press("p", "prefixes by reads")
+    with server.frozen():
+        terminal.shows("waiting for the server")
+        terminal.press("q", "status 0")

@@ -4,10 +4,11 @@
 
 #include "base/text.h"
 #include "heatmap/heat_row.h"
-#include "traffic/prefix.h"
+#include "traffic/crowds.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    static struct crowds crowds;
     struct bytes name = {(const char *)data, size};
     sds text = text_append_csv_key(sdsempty(), name);
     struct bytes shown = {text, sdslen(text)};
@@ -21,6 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct bytes pattern = prefix_fold(name, out);
     assert(pattern.len <= PREFIX_MAX && memchr(pattern.data, '*', pattern.len));
     assert(prefix_fold_ids(name, out).len <= PREFIX_MAX);
+    assert(crowds_fold(&crowds, name, out).len <= PREFIX_MAX);
 
     for (struct heat_row row; heat_row_unpack(&name, &row);)
         assert(row.name.data + row.name.len == name.data && name.len < size);

@@ -2,18 +2,12 @@
 
 #include <stdlib.h>
 
+#include "base/probing.h"
 #include "base/util.h"
-
-/* Linear probing. The top bit is set in every member, so that 0 can mean an empty cell. */
-#define PRESENT (1ULL << 63)
 
 static uint64_t *cell_for(const struct hashset *set, uint64_t hash)
 {
-    size_t at = hash & set->mask;
-
-    while (set->cells[at] && set->cells[at] != (hash | PRESENT))
-        at = (at + 1) & set->mask;
-    return &set->cells[at];
+    return &set->cells[probing_place(set->cells, sizeof(uint64_t), set->mask, hash)];
 }
 
 static void grow(struct hashset *set)
@@ -40,7 +34,7 @@ bool hashset_add(struct hashset *set, uint64_t hash)
     uint64_t *cell = cell_for(set, hash);
     if (*cell)
         return false;
-    *cell = hash | PRESENT;
+    *cell = probing_mark(hash);
     set->count++;
     return true;
 }
@@ -49,16 +43,7 @@ void hashset_remove(struct hashset *set, uint64_t hash)
 {
     if (!hashset_has(set, hash))
         return;
-    size_t hole = cell_for(set, hash) - set->cells;
-
-    /* Later members of the run move back, unless that would put them before their home. */
-    for (size_t at = (hole + 1) & set->mask; set->cells[at]; at = (at + 1) & set->mask) {
-        if (((at - set->cells[at]) & set->mask) >= ((at - hole) & set->mask)) {
-            set->cells[hole] = set->cells[at];
-            hole = at;
-        }
-    }
-    set->cells[hole] = 0;
+    probing_vacate(set->cells, sizeof(uint64_t), set->mask, cell_for(set, hash) - set->cells);
     set->count--;
 }
 

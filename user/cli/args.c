@@ -129,6 +129,10 @@ enum exit_status cli_parse(const struct cli_command *command, char *const *argv,
         if (!used)
             return EXIT_USAGE;
     }
+    if (!(command->takes & TAKES_SHARDS) && cli_value_at(args, "control", 1))
+        return cli_usage(args, "this command takes one --control");
+    if (cli_value_at(args, "control", CLI_MAX_DAEMONS))
+        return cli_usage(args, "at most %d --control sockets can be merged", CLI_MAX_DAEMONS);
     return EXIT_DONE;
 }
 

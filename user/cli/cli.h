@@ -21,10 +21,11 @@ struct cli_option {
 };
 
 enum cli_takes {
-    TAKES_CONTROL = 1,  /* --control PATH, perhaps several times */
+    TAKES_CONTROL = 1,  /* --control PATH */
     TAKES_JSON = 2,     /* --json */
     TAKES_TARGET = 4,   /* --pid, --port, --socket and the credentials */
     TAKES_SETTINGS = 8, /* --config FILE and --SETTING VALUE */
+    TAKES_SHARDS = 16,  /* --control several times */
 };
 
 struct cli_args;

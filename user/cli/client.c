@@ -58,10 +58,6 @@ size_t cli_control_paths(const struct cli_args *args, const char *paths[CLI_MAX_
 {
     size_t count = 0;
 
-    if (cli_value_at(args, "control", CLI_MAX_DAEMONS)) {
-        cli_usage(args, "at most %d --control sockets can be merged", CLI_MAX_DAEMONS);
-        return 0;
-    }
     for (size_t i = 0; cli_value_at(args, "control", i); i++) {
         const char *path = cli_value_at(args, "control", i);
         bool repeated = false; /* its figures would count twice */
@@ -111,10 +107,6 @@ struct conn *cli_connect(const struct cli_args *args)
 {
     struct conn *conns[CLI_MAX_DAEMONS];
 
-    if (cli_value_at(args, "control", 1)) {
-        cli_usage(args, "this command takes one --control");
-        return NULL;
-    }
     return cli_connect_all(args, conns) ? conns[0] : NULL;
 }
 

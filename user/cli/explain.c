@@ -92,11 +92,12 @@ static void print_present(const json_t *key)
     print_heat(key);
     print_rules(key);
     if (has(key, "rank"))
-        line("Rank", "about %s of %s under %s; %.1f%% of them would go first",
+        line("Rank", "about %s of %s%s under %s; %.1f%% of them would go first",
              text_count(field_number(key, "rank")).text,
-             text_count(field_number(key, "ranked_keys")).text, field_text(key, "policy"),
+             text_count(field_number(key, "ranked_keys")).text,
+             has(key, "ranked_in_quota") ? " in its quota" : "", field_text(key, "policy"),
              field_number(key, "percentile"));
-    else
+    else if (has(key, "evictable"))
         line("Rank", "none under %s", field_text(key, "policy"));
     if (!has(key, "evictable"))
         line("Eviction", "never: %s", field_text(key, "safe_because"));
@@ -104,7 +105,7 @@ static void print_present(const json_t *key)
         line("Eviction", "in about %s at the present rate, unless it is used again",
              text_duration(field_number(key, "eviction_in_ms")).text);
     else
-        line("Eviction", has(key, "rank") ? "possible, but keyheat is evicting nothing now"
+        line("Eviction", has(key, "rank") ? "possible, but keyheat is evicting no keys like it now"
                                           : "possible at any time");
     if (earlier)
         print_eviction(has(earlier, "dry_run") ? "Dry run" : "Last evicted", earlier);

@@ -224,7 +224,7 @@ static const struct cli_command heatmap_command = {
     .position = 55,
     .summary = "Write every key's heat as a page, a picture or rows",
     .example = "keyheat heatmap -o heat.html --match 'user:*'",
-    .takes = TAKES_CONTROL | TAKES_JSON,
+    .takes = TAKES_CONTROL | TAKES_SHARDS | TAKES_JSON,
     .options = options,
     .run = run,
 };

@@ -46,7 +46,7 @@ static const struct cli_command command = {
     .example = "sudo keyheat status\n"
                "sudo keyheat status --json --control /run/keyheat/7000.sock "
                "--control /run/keyheat/7001.sock",
-    .takes = TAKES_CONTROL | TAKES_JSON,
+    .takes = TAKES_CONTROL | TAKES_SHARDS | TAKES_JSON,
     .run = status,
 };
 CLI_COMMAND(command);

@@ -27,7 +27,7 @@ static void print_table(const struct top_view *view)
     sds text = sdscat(top_view_append_header(must(sdsempty()), view), "\n");
 
     for (size_t i = 0; i < view->rows.count; i++)
-        text = sdscat(top_view_append_row(text, &view->rows.at[i]), "\n");
+        text = sdscat(top_view_append_row(text, view, &view->rows.at[i]), "\n");
     fputs(text, stdout);
     fflush(stdout);
     sdsfree(text);
@@ -38,7 +38,8 @@ static enum exit_status print_once(struct top_view *view, bool json)
     struct error error;
 
     view->limit = view->limit ?: DEFAULT_ROWS;
-    if (!top_view_fetch(view, &error))
+    top_view_ask(view);
+    if (!top_view_read(view, &error))
         return cli_failed("%s", error.text);
 
     bool partial = view->order == BY_SIZE && top_view_coverage(view) < 1;
@@ -109,7 +110,7 @@ static const struct cli_command top_command = {
     .position = 50,
     .summary = "Show the most read, written or missed keys, or the biggest",
     .example = "keyheat top --by misses --prefixes",
-    .takes = TAKES_CONTROL | TAKES_JSON,
+    .takes = TAKES_CONTROL | TAKES_SHARDS | TAKES_JSON,
     .options = options,
     .run = run,
 };

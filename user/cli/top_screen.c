@@ -4,15 +4,19 @@
 #include <curses.h>
 #include <limits.h>
 #include <locale.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <wchar.h>
 
 #include "base/clock.h"
 #include "cli/top_view.h"
 
-#define REFRESH_MS  500
-#define HEADER_LINE 3
-#define OTHER_LINES 6 /* above and below the rows */
+#define REFRESH_MS   500
+#define WAIT_STEP_MS 100
+#define LATE_MS      1500
+#define WIDE_COLUMNS 70
+#define HEADER_LINE  3
+#define OTHER_LINES  6 /* above and below the rows */
 
 struct screen {
     struct top_view *view;
@@ -81,13 +85,13 @@ static void draw_keys(const struct screen *screen)
 static void draw_rows(struct screen *screen)
 {
     const struct top_view *view = screen->view;
-    int column = (int)view->order * TOP_COLUMN_WIDTH;
+    int column = view->narrow ? 0 : (int)view->order * TOP_COLUMN_WIDTH;
 
     screen->text = top_view_append_header(screen->text, view);
     put(screen, HEADER_LINE, A_REVERSE);
     mvchgat(HEADER_LINE, column + 1, TOP_COLUMN_WIDTH, A_BOLD | A_UNDERLINE, 0, NULL);
     for (int i = 0; i < (int)view->rows.count && i < LINES - OTHER_LINES; i++) {
-        screen->text = top_view_append_row(screen->text, &view->rows.at[i]);
+        screen->text = top_view_append_row(screen->text, view, &view->rows.at[i]);
         put(screen, HEADER_LINE + 1 + i, A_NORMAL);
         mvchgat(HEADER_LINE + 1 + i, column, TOP_COLUMN_WIDTH, A_BOLD, 0, NULL);
     }
@@ -102,8 +106,9 @@ static void draw_rows(struct screen *screen)
 /* `trouble` is null, or why the rows are old. */
 static void draw(struct screen *screen, const char *trouble)
 {
-    const struct top_view *view = screen->view;
+    struct top_view *view = screen->view;
 
+    view->narrow = COLS < WIDE_COLUMNS;
     erase();
     screen->text = sdscatfmt(screen->text, "keyheat top: %s by %s   ",
                              view->prefixes ? "prefixes" : "keys", row_order_names[view->order]);
@@ -117,6 +122,11 @@ static void draw(struct screen *screen, const char *trouble)
     put(screen, LINES - 2, trouble ? A_REVERSE : A_DIM);
     draw_keys(screen);
     refresh();
+}
+
+static bool is_quit(int key)
+{
+    return key == 'q' || key == 'Q';
 }
 
 static void obey(struct screen *screen, int key)
@@ -134,7 +144,7 @@ static void obey(struct screen *screen, int key)
         view->prefixes = !view->prefixes;
     if (key != KEY_RESIZE)
         screen->frozen = key == ' ' && !screen->frozen;
-    screen->quit = key == 'q' || key == 'Q';
+    screen->quit = is_quit(key);
 }
 
 static bool lost_a_daemon(const struct top_view *view)
@@ -145,6 +155,26 @@ static bool lost_a_daemon(const struct top_view *view)
     return false;
 }
 
+/* A stalled server must not take the keyboard away. Returns false if the user quit meanwhile. */
+static bool await_answers(struct screen *screen)
+{
+    uint64_t late_ms = clock_ms() + LATE_MS;
+
+    for (size_t i = 0; i < screen->view->conn_count; i++) {
+        struct pollfd answer = {conn_fd(screen->view->conns[i]), POLLIN, 0};
+
+        while (poll(&answer, 1, WAIT_STEP_MS) <= 0) {
+            if (clock_ms() < late_ms)
+                continue;
+            draw(screen, "waiting for the server");
+
+            if (is_quit(getch()))
+                return false;
+        }
+    }
+    return true;
+}
+
 /* A server that is away may come back, so only the loss of a daemon ends the view. */
 static bool show(struct screen *screen, struct error *error)
 {
@@ -152,8 +182,12 @@ static bool show(struct screen *screen, struct error *error)
 
     while (!screen->quit) {
         screen->view->limit = screen->most_rows ?: (size_t)CLAMP(LINES - OTHER_LINES, 1, ROWS_MAX);
-        if (!screen->frozen)
-            fresh = top_view_fetch(screen->view, error);
+        if (!screen->frozen) {
+            top_view_ask(screen->view);
+            if (!await_answers(screen))
+                break;
+            fresh = top_view_read(screen->view, error);
+        }
         if (lost_a_daemon(screen->view))
             return false;
         draw(screen, fresh ? NULL : error->text);

@@ -19,8 +19,10 @@ static bool add_totals(json_t *totals, struct conn *conn, struct error *error)
 
     json_object_foreach (summary, field, value) {
         double sum = field_number(totals, field) + json_number_value(value);
+        bool unlimited = !strcmp(field, "maxmemory") && json_object_get(totals, field) &&
+                         !(field_number(totals, field) && json_number_value(value));
 
-        json_object_set_new(totals, field, json_real(sum));
+        json_object_set_new(totals, field, json_real(unlimited ? 0 : sum));
     }
     json_decref(summary);
     return summary != NULL;
@@ -35,13 +37,10 @@ static bool keep_totals(struct top_view *view, json_t *totals, bool good)
     return good;
 }
 
-bool top_view_fetch(struct top_view *view, struct error *error)
+void top_view_ask(struct top_view *view)
 {
     /* A row that is just outside each shard's list can be inside the merged one. */
     size_t asked = view->conn_count > 1 ? MIN(4 * view->limit + 100, ROWS_MAX) : view->limit;
-    json_t *totals = must(json_object());
-    struct rows rows = {0};
-    bool good = true;
 
     for (size_t i = 0; i < view->conn_count; i++) {
         conn_queuef(view->conns[i], view->prefixes ? "TOP %s %d PREFIXES" : "TOP %s %d",
@@ -49,6 +48,14 @@ bool top_view_fetch(struct top_view *view, struct error *error)
         conn_queuef(view->conns[i], "TOP SUMMARY");
         conn_flush(view->conns[i]);
     }
+}
+
+bool top_view_read(struct top_view *view, struct error *error)
+{
+    json_t *totals = must(json_object());
+    struct rows rows = {0};
+    bool good = true;
+
     for (size_t i = 0; i < view->conn_count; i++) {
         json_t *array = cli_read_json(view->conns[i], error);
 
@@ -101,25 +108,33 @@ static struct short_text rate_text(double per_s)
     return small;
 }
 
+static bool shows(const struct top_view *view, enum row_order order)
+{
+    return !view->narrow || order == view->order;
+}
+
 sds top_view_append_header(sds out, const struct top_view *view)
 {
     static const char *const titles[ROW_ORDERS] = {"READS/S", "WRITES/S", "MISSES/S", "SIZE"};
 
     for (enum row_order order = BY_READS; order < ROW_ORDERS; order++)
-        out = sdscatprintf(out, "%*s", TOP_COLUMN_WIDTH, titles[order]);
+        if (shows(view, order))
+            out = sdscatprintf(out, "%*s", TOP_COLUMN_WIDTH, titles[order]);
     return sdscatprintf(out, " %4s  %s", "DB", view->prefixes ? "PREFIX" : "KEY");
 }
 
-sds top_view_append_row(sds out, const struct row *row)
+sds top_view_append_row(sds out, const struct top_view *view, const struct row *row)
 {
     double bytes = row->values[BY_SIZE];
 
     for (enum row_order order = BY_READS; order < BY_SIZE; order++)
-        out = sdscatprintf(out, "%*s", TOP_COLUMN_WIDTH, rate_text(row->values[order]).text);
-    out = sdscatprintf(out, "%*s", TOP_COLUMN_WIDTH,
-                       bytes < 0   ? "?"
-                       : bytes > 0 ? text_size(llround(bytes)).text
-                                   : "-");
+        if (shows(view, order))
+            out = sdscatprintf(out, "%*s", TOP_COLUMN_WIDTH, rate_text(row->values[order]).text);
+    if (shows(view, BY_SIZE))
+        out = sdscatprintf(out, "%*s", TOP_COLUMN_WIDTH,
+                           bytes < 0   ? "?"
+                           : bytes > 0 ? text_size(llround(bytes)).text
+                                       : "-");
     out = row->db == ROW_ANY_DB ? sdscat(out, "       ") : sdscatprintf(out, " %4d  ", row->db);
     return sdscat(text_append_key(out, row_name(row)), row->cut ? "..." : "");
 }

@@ -9,14 +9,17 @@ struct top_view {
     size_t conn_count;
     enum row_order order;
     bool prefixes;
+    bool narrow; /* of the figures, only those in that order are shown */
     size_t limit;
 
     struct rows rows;
     json_t *totals; /* TOP SUMMARY, summed over the daemons */
 };
 
+/* Asks every daemon for the rows. Each call is followed by one top_view_read(). */
+void top_view_ask(struct top_view *view);
 /* Both leave the view as it was after a failure, which they describe in `error`. */
-bool top_view_fetch(struct top_view *view, struct error *error);
+bool top_view_read(struct top_view *view, struct error *error);
 /* Moves every daemon's survey of sizes on by a step, or starts it anew. */
 bool top_view_survey(struct top_view *view, bool restart, struct error *error);
 void top_view_close(struct top_view *view);
@@ -27,7 +30,7 @@ double top_view_coverage(const struct top_view *view);
 /* Each `enum row_order` has a column this wide, in order; the database and the name follow. */
 #define TOP_COLUMN_WIDTH 11
 sds top_view_append_header(sds out, const struct top_view *view);
-sds top_view_append_row(sds out, const struct row *row);
+sds top_view_append_row(sds out, const struct top_view *view, const struct row *row);
 sds top_view_append_traffic(sds out, const struct top_view *view);
 sds top_view_append_memory(sds out, const struct top_view *view);
 /* What the figures rest on. */

@@ -33,7 +33,9 @@ struct conn *control_server(struct control_client *client)
     if (client->server && clock_ms() - client->server_used_ms > 100)
         conn_call(client->server, "PING");
     client->server = conn_renew(client->server, &client->daemon->server, &error);
-    if (!client->server)
+    if (!client->server && !server_is_running(&client->daemon->server))
+        reply_error(client, "the server has ended, and none has taken its place yet");
+    else if (!client->server)
         reply_error(client, "%s", error.text);
     client->server_used_ms = clock_ms();
     return client->server;

@@ -65,15 +65,6 @@ static void put_back(struct victim *victim, struct pool *pool)
     victim->candidate = NULL;
 }
 
-static void mark_gone(struct reaper *reaper, const struct candidate *candidate)
-{
-    struct slot *slot = heat_find(reaper->scene->heat, candidate->hash);
-
-    /* A client may have written the key again already. */
-    if (slot && !heat_modified_since(slot, reaper->sent_ms))
-        slot->state = SLOT_GHOST;
-}
-
 static void take_lowest(struct reaper *reaper, struct pool *pool)
 {
     struct policy_context context = scene_policy_context(reaper->scene);
@@ -321,7 +312,7 @@ static void read_script(struct reaper *reaper, struct conn *conn, struct victim 
 
         keys_count_lookup(conn, ttl != KEY_MISSING);
         if (ttl != KEY_NO_TTL)
-            mark_gone(reaper, group[i].candidate);
+            heat_mark_gone(reaper->scene->heat, group[i].candidate->hash, reaper->sent_ms);
         if (ttl >= 0)
             report(reaper, &group[i]);
     }
@@ -346,7 +337,7 @@ static void read_group(struct reaper *reaper, struct conn *conn, struct victim *
     } else {
         for (size_t i = 0; i < group->group; i++) {
             if (reply->integer || reaper->method == BY_UNLINK)
-                mark_gone(reaper, group[i].candidate);
+                heat_mark_gone(reaper->scene->heat, group[i].candidate->hash, reaper->sent_ms);
             /* If some were gone already, there is no telling which: count, but name none. */
             if ((size_t)reply->integer == group->group)
                 report(reaper, &group[i]);

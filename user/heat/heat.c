@@ -246,6 +246,14 @@ bool heat_modified_since(const struct slot *slot, uint64_t since_ms)
     return slot->modified != STAMP_NONE && stamp_time(slot->modified, since_ms) >= since_ms;
 }
 
+void heat_mark_gone(struct heat *heat, uint64_t hash, uint64_t asked_ms)
+{
+    struct slot *slot = heat_find(heat, hash);
+
+    if (slot && !heat_modified_since(slot, asked_ms))
+        slot->state = SLOT_GHOST;
+}
+
 void heat_set_size(struct slot *slot, uint64_t bytes, uint64_t asked_ms)
 {
     slot->size = size_encode(bytes, hash_mix(slot->tag, 0));

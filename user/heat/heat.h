@@ -69,6 +69,8 @@ struct slot *heat_confirm(struct heat *heat, uint64_t hash, struct bytes name, u
 void heat_set_size(struct slot *slot, uint64_t bytes, uint64_t asked_ms);
 /* Whether the key may have changed since `since_ms`. */
 bool heat_modified_since(const struct slot *slot, uint64_t since_ms);
+/* The server lacked the key when asked then. A client may have written it again already. */
+void heat_mark_gone(struct heat *heat, uint64_t hash, uint64_t asked_ms);
 
 /* Starts the move to a table of another size; touches go there at once. May wait. */
 int heat_resize(struct heat *heat, size_t slots, struct error *error);

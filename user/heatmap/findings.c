@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "heatmap/totals.h"
 #include "traffic/prefix.h"
+#include "traffic/row.h"
 
 #define ITEMS 3
 
@@ -106,24 +107,22 @@ static json_t *trait_finding(const json_t *model, enum trait trait, uint64_t col
 }
 
 /* Null if the key is outside what was asked for. */
-static json_t *missed_item(const json_t *entry, const struct overview_source *source)
+static json_t *missed_item(const struct row *row, const struct overview_source *source)
 {
-    sds raw = text_append_unescaped(must(sdsempty()), bytes_of(field_text(entry, "key")));
-    struct bytes name = bytes_of_sds(raw);
-    double rate = field_number(entry, "misses_per_s");
+    struct bytes name = row_name(row);
+    double rate = row->values[BY_MISSES];
     char pattern[PREFIX_MAX];
     json_t *item = NULL;
 
     /* A key that is mostly found is not missing, though it may just have been filled. */
-    if (rate >= field_number(entry, "reads_per_s") / 2 &&
-        (source->db < 0 || source->db == field_number(entry, "db")) &&
+    if (rate >= row->values[BY_READS] / 2 && (source->db < 0 || source->db == row->db) &&
         (!source->match || glob_match(bytes_of(source->match), name, false))) {
         sds label = redact_key(source->redactor, sdsempty(), prefix_fold_ids(name, pattern), name);
 
         item = json_pack("{so so sf}", "label", json_of_sds(label), "value",
                          json_sprintf("%s/s", text_count(rate).text), "weight", rate);
     }
-    sdsfree(raw);
+
     return item;
 }
 
@@ -133,22 +132,24 @@ static json_t *missing_finding(const struct overview_source *source)
     size_t count = 0;
     double rate = 0;
 
-    for (size_t i = 0; i < json_array_size(source->missed); i++) {
-        const json_t *top = json_array_get(source->missed, i);
-        double most = field_number(json_array_get(top, 0), "misses_per_s");
+    struct rows rows = {0};
 
-        for (size_t j = 0; j < json_array_size(top); j++) {
-            const json_t *entry = json_array_get(top, j);
-            bool hot = field_number(entry, "misses_per_s") >= MAX(most / 100, 1);
-            json_t *item = hot ? missed_item(entry, source) : NULL;
+    for (size_t i = 0; i < json_array_size(source->missed); i++)
+        rows_from_json(&rows, json_array_get(source->missed, i));
+    rows_merge(&rows);
+    rows_rank(&rows, BY_MISSES, SIZE_MAX);
+    for (size_t i = 0; i < rows.count; i++) {
+        const struct row *row = &rows.at[i];
+        bool hot = row->values[BY_MISSES] >= MAX(rows.at->values[BY_MISSES] / 100, 1);
+        json_t *item = hot ? missed_item(row, source) : NULL;
 
-            if (item) {
-                count++;
-                rate += field_number(item, "weight");
-                rank_item(items, item);
-            }
+        if (item) {
+            count++;
+            rate += row->values[BY_MISSES];
+            rank_item(items, item);
         }
     }
+    rows_free(&rows);
     return json_pack("{ss so so ss sb si so}", "title", "Hot and missing", "figure",
                      json_sprintf("%s misses/s", text_count(rate).text), "detail",
                      json_sprintf("on the top %zu key%s (estimated)", count, count == 1 ? "" : "s"),

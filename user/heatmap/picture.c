@@ -1,10 +1,10 @@
 #include "heatmap/picture.h"
 
-#include <cairo.h>
 #include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/canvas.h"
 #include "base/fields.h"
 #include "base/text.h"
 #include "heatmap/squarify.h"
@@ -36,10 +36,7 @@ static struct style aligned(struct style style, double align)
 
 static void set_color(cairo_t *cr, const char *color)
 {
-    unsigned long rgb = strtoul(color + 1, NULL, 16);
-
-    cairo_set_source_rgb(cr, (double)(rgb >> 16) / 255, (double)(rgb >> 8 & 255) / 255,
-                         (double)(rgb & 255) / 255);
+    canvas_set_color(cr, strtoul(color + 1, NULL, 16));
 }
 
 static void fill(cairo_t *cr, struct box box, const char *color)
@@ -69,14 +66,6 @@ static void fill_band(cairo_t *cr, struct box box, const json_t *band)
     cairo_restore(cr);
 }
 
-static double width_of(cairo_t *cr, const char *text)
-{
-    cairo_text_extents_t extents;
-
-    cairo_text_extents(cr, text, &extents);
-    return extents.x_advance;
-}
-
 /* Draws on the baseline `y`, cut to fit `width`. Returns the width that it took. */
 static double label(cairo_t *cr, double x, double y, double width, struct style style,
                     const char *text)
@@ -86,13 +75,13 @@ static double label(cairo_t *cr, double x, double y, double width, struct style 
     cairo_select_font_face(cr, "sans-serif", CAIRO_FONT_SLANT_NORMAL,
                            style.bold ? CAIRO_FONT_WEIGHT_BOLD : CAIRO_FONT_WEIGHT_NORMAL);
     cairo_set_font_size(cr, style.size);
-    for (size_t len = MIN(strlen(text), 400); len && width_of(cr, shown) > width;) {
+    for (size_t len = MIN(strlen(text), 400); len && canvas_text_width(cr, shown) > width;) {
         while (--len && (text[len] & 0xc0) == 0x80)
             continue;
         shown = must(sdscat(must(sdscpylen(shown, text, len)), len ? "…" : ""));
     }
 
-    double taken = width_of(cr, shown);
+    double taken = canvas_text_width(cr, shown);
     set_color(cr, style.color);
     cairo_move_to(cr, x + (width - taken) * style.align, y);
     cairo_show_text(cr, shown);
@@ -304,15 +293,6 @@ static void draw(cairo_t *cr, const json_t *overview)
               json_object_get(json_array_get(measures, idle), "bands"));
 }
 
-/* A failure to write is left for outfile_commit() to report. */
-static cairo_status_t put_png(void *file, const unsigned char *data, unsigned len)
-{
-    struct error error;
-
-    outfile_write(file, data, len, &error);
-    return CAIRO_STATUS_SUCCESS;
-}
-
 int picture_write(struct outfile *file, const json_t *overview, struct error *error)
 {
     cairo_surface_t *surface = cairo_image_surface_create(CAIRO_FORMAT_RGB24, WIDTH, HEIGHT);
@@ -322,7 +302,7 @@ int picture_write(struct outfile *file, const json_t *overview, struct error *er
 
     cairo_status_t status = cairo_status(cr);
     if (status == CAIRO_STATUS_SUCCESS)
-        status = cairo_surface_write_to_png_stream(surface, put_png, file);
+        status = canvas_write_png(surface, file);
     cairo_destroy(cr);
     cairo_surface_destroy(surface);
     if (status != CAIRO_STATUS_SUCCESS)

@@ -12,35 +12,9 @@
 #define CROWD         24 /* this many siblings with a few keys each are ids */
 #define FEW_KEYS      8
 
-static bool is_inner(struct bytes part)
-{
-    return part.len && prefix_is_separator(part.data[part.len - 1]);
-}
-
 static struct bytes part_of(const struct prefix_node *node)
 {
     return bytes_of_sds(node->part);
-}
-
-static struct bytes take_part(struct bytes *pattern)
-{
-    struct bytes part = {pattern->data, 0};
-
-    while (part.len < pattern->len && !prefix_is_separator(part.data[part.len]))
-        part.len++;
-    while (part.len < pattern->len && prefix_is_separator(part.data[part.len]))
-        part.len++;
-    bytes_skip(pattern, part.len);
-    return part;
-}
-
-static struct bytes star_for(struct bytes part)
-{
-    if (!is_inner(part))
-        return bytes_of("*");
-
-    char separator = part.data[part.len - 1];
-    return bytes_of(separator == ':' ? "*:" : separator == '/' ? "*/" : "*|");
 }
 
 static struct prefix_node *find_child(const struct prefix_node *node, struct bytes part)
@@ -119,7 +93,7 @@ static void fold(struct prefix_tree *tree, struct prefix_node *node, uint64_t fe
     node->child_count = kept;
     node->folded = true;
     for (size_t i = 0; i < minor_count; i++) {
-        merge(tree, ensure_child(tree, node, star_for(part_of(minors[i]))), minors[i]);
+        merge(tree, ensure_child(tree, node, prefix_star_for(part_of(minors[i]))), minors[i]);
         free_node(tree, minors[i]);
     }
     free(minors);
@@ -136,8 +110,8 @@ static struct prefix_node *child_for(struct prefix_tree *tree, struct prefix_nod
     if (node->child_count >= MAX_CHILDREN)
         fold(tree, node, node->totals.all.keys / 50);
     if (tree->nodes < MAX_NODES)
-        return ensure_child(tree, node, node->folded ? star_for(part) : part);
-    child = node->folded ? find_child(node, star_for(part)) : NULL;
+        return ensure_child(tree, node, node->folded ? prefix_star_for(part) : part);
+    child = node->folded ? find_child(node, prefix_star_for(part)) : NULL;
     return child ? child : ensure_child(tree, node, bytes_of("*"));
 }
 
@@ -150,7 +124,7 @@ static struct prefix_node *database_node(struct prefix_tree *tree, int db)
     if (node)
         return node;
     return ensure_child(tree, &tree->root,
-                        tree->root.child_count < MAX_DATABASES ? part : star_for(part));
+                        tree->root.child_count < MAX_DATABASES ? part : prefix_star_for(part));
 }
 
 void prefix_tree_add(struct prefix_tree *tree, struct offer *key)
@@ -161,8 +135,8 @@ void prefix_tree_add(struct prefix_tree *tree, struct offer *key)
 
     totals_add_row(&tree->root.totals, row, key->traits);
     totals_add_row(&node->totals, row, key->traits);
-    while (is_inner(part_of(node))) {
-        node = child_for(tree, node, take_part(&rest));
+    while (prefix_is_inner(part_of(node))) {
+        node = child_for(tree, node, prefix_take_part(&rest));
         totals_add_row(&node->totals, row, key->traits);
     }
     shortlist_offer(&node->largest, (double)row->cells[CELL_BYTES], key);
@@ -203,13 +177,13 @@ void prefix_tree_finish(struct prefix_tree *tree)
 /* Tries the literal part before the stars, since a fold may have sent the key down either. */
 static struct prefix_node *find_leaf(struct prefix_node *node, struct bytes pattern)
 {
-    if (!node || !is_inner(part_of(node)))
+    if (!node || !prefix_is_inner(part_of(node)))
         return node;
 
-    struct bytes part = take_part(&pattern);
+    struct bytes part = prefix_take_part(&pattern);
     struct prefix_node *leaf = find_leaf(find_child(node, part), pattern);
-    if (!leaf && !bytes_equal(part, star_for(part)))
-        leaf = find_leaf(find_child(node, star_for(part)), pattern);
+    if (!leaf && !bytes_equal(part, prefix_star_for(part)))
+        leaf = find_leaf(find_child(node, prefix_star_for(part)), pattern);
     return leaf ? leaf : find_child(node, bytes_of("*"));
 }
 

@@ -2,21 +2,21 @@
 
 #include <stdlib.h>
 
+#include "base/probing.h"
 #include "base/util.h"
 
 #define MIN_INDEX_SIZE 16
 /* The allocator's header, and a member's share of the two arrays. */
 #define MEMBER_OVERHEAD (sizeof(struct member) + 72)
 
-/* The cell where the hash is, or would go. */
 static struct keyset_entry *locate(const struct keyset *set, uint64_t hash)
 {
-    for (size_t at = hash;; at++) {
-        struct keyset_entry *cell = &set->index[at & (set->index_size - 1)];
+    return &set->index[probing_place(set->index, sizeof(*set->index), set->index_size - 1, hash)];
+}
 
-        if (!cell->member || cell->hash == hash)
-            return cell;
-    }
+static struct keyset_entry cell_of(struct keyset_entry entry)
+{
+    return (struct keyset_entry){probing_mark(entry.hash), entry.member};
 }
 
 static void resize(struct keyset *set, size_t index_size)
@@ -26,7 +26,7 @@ static void resize(struct keyset *set, size_t index_size)
     set->index_size = index_size;
     set->members = must(reallocarray(set->members, index_size / 2, sizeof(*set->members)));
     for (size_t i = 0; i < set->count; i++)
-        *locate(set, set->members[i].hash) = set->members[i];
+        *locate(set, set->members[i].hash) = cell_of(set->members[i]);
 }
 
 struct member *keyset_find(const struct keyset *set, uint64_t hash)
@@ -50,7 +50,8 @@ static struct keyset_entry *make_room(struct keyset *set, uint64_t hash)
 static void insert(struct keyset *set, struct keyset_entry *cell, struct member *member)
 {
     member->number = set->count++;
-    set->members[member->number] = *cell = (struct keyset_entry){member->hash, member};
+    set->members[member->number] = (struct keyset_entry){member->hash, member};
+    *cell = cell_of(set->members[member->number]);
     set->memory += MEMBER_OVERHEAD + member->len;
 }
 
@@ -78,20 +79,6 @@ void keyset_adopt(struct keyset *set, struct member *member)
         insert(set, cell, member);
 }
 
-/* Moves later cells of the probe sequence back, so that no tombstones are needed. */
-static void close_gap(struct keyset *set, size_t gap)
-{
-    size_t mask = set->index_size - 1;
-
-    for (size_t at = (gap + 1) & mask; set->index[at].member; at = (at + 1) & mask) {
-        if (((at - set->index[at].hash) & mask) >= ((at - gap) & mask)) {
-            set->index[gap] = set->index[at];
-            gap = at;
-        }
-    }
-    set->index[gap].member = NULL;
-}
-
 void keyset_remove(struct keyset *set, uint64_t hash)
 {
     struct keyset_entry *cell = set->count ? locate(set, hash) : NULL;
@@ -104,7 +91,7 @@ void keyset_remove(struct keyset *set, uint64_t hash)
 
     last.member->number = member->number;
     set->members[member->number] = last;
-    close_gap(set, (size_t)(cell - set->index));
+    probing_vacate(set->index, sizeof(*cell), set->index_size - 1, (size_t)(cell - set->index));
     set->memory -= MEMBER_OVERHEAD + member->len;
     free(member);
     if (set->index_size > MIN_INDEX_SIZE && 16 * set->count < set->index_size)

@@ -68,6 +68,21 @@ static void log_change(size_t argc, const struct bytes *argv)
     sdsfree(text);
 }
 
+/* Settings are put in force as a whole, so only the reason can tell which of them failed. */
+static const char *likely_culprit(size_t argc, const struct bytes *argv, const char *reason)
+{
+    for (size_t i = 0; i < argc; i += 2) {
+        const char *name = setting_find(argv[i])->name;
+        sds words = sdsmapchars(must(sdsnew(name)), "-", " ", 1);
+        bool named = strstr(reason, name) || strstr(reason, words);
+
+        sdsfree(words);
+        if (named)
+            return name;
+    }
+    return setting_find(argv[0])->name;
+}
+
 static void set(struct daemon *daemon, struct control_client *client, size_t argc,
                 const struct bytes *argv)
 {
@@ -82,7 +97,7 @@ static void set(struct daemon *daemon, struct control_client *client, size_t arg
     int code = settings_set(&next, argc, argv, &error);
     turn_resume(had_turn);
     if (!code && daemon_configure(daemon, &next, &error))
-        code = settings_refuse(bytes_of(setting_find(argv[0])->name), &error);
+        code = settings_refuse(bytes_of(likely_culprit(argc, argv, error.text)), &error);
     pthread_mutex_unlock(&changing);
     settings_free(&next);
     if (code) {

@@ -9,7 +9,9 @@
 #include "report/victim.h"
 #include "traffic/removals.h"
 
-#define QUOTAS_KEPT 255
+#define QUOTAS_KEPT  255
+#define RATE_SPAN_MS 10000
+#define STOPPED_MS   3000
 
 struct departures {
     struct daemon *daemon;
@@ -169,6 +171,31 @@ bool departures_forgot_since(const struct daemon *daemon, uint64_t written_ms)
     const struct departures *kept = daemon_service(daemon, &departures_service);
 
     return kept->forgotten_ms && kept->forgotten_ms >= written_ms;
+}
+
+double departures_per_s(const struct daemon *daemon, const struct rule *quota)
+{
+    const struct departures *kept = daemon_service(daemon, &departures_service);
+    const char *reason = victim_reason(&(struct eviction){.quota = quota});
+    uint64_t now_ms = clock_ms();
+    uint64_t span_ms = 0;
+    double count = 0;
+
+    for (uint64_t back = 1; back <= MIN(kept->count, DEPARTURES_KEPT); back++) {
+        const struct victim *victim = &kept->victims[(kept->count - back) % DEPARTURES_KEPT];
+        uint64_t age_ms = LESS(now_ms, (uint64_t)victim->at_ms);
+
+        if (age_ms > (count ? RATE_SPAN_MS : STOPPED_MS))
+            break;
+        if (!victim->dry_run && !strcmp(reason_of(kept, kept->count - back), reason)) {
+            count++;
+            span_ms = age_ms;
+        }
+    }
+    /* A single batch has no span to speak of, unless it is all that there was room to keep. */
+    return daemon->settings.dry_run
+               ? 0
+               : 1000 * count / (double)MAX(span_ms, count < DEPARTURES_KEPT / 2.0 ? 1000 : 1);
 }
 
 unsigned departures_causes(const struct daemon *daemon, uint64_t hash, uint64_t written_ms,

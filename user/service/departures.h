@@ -15,6 +15,8 @@ void departures_refresh(struct daemon *daemon);
 json_t *departures_eviction(struct daemon *daemon, int db, struct bytes name, uint64_t written_ms);
 /* Whether a key last written then could have been evicted and forgotten since. */
 bool departures_forgot_since(const struct daemon *daemon, uint64_t written_ms);
+/* Evictions a second for this quota, or for maxmemory if it is null; 0 if they have stopped. */
+double departures_per_s(const struct daemon *daemon, const struct rule *quota);
 /* See removals_causes(). */
 unsigned departures_causes(const struct daemon *daemon, uint64_t hash, uint64_t written_ms,
                            uint64_t *at_ms);

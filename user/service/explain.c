@@ -13,117 +13,33 @@
 #include "report/victim.h"
 #include "server/keys.h"
 #include "service/departures.h"
+#include "service/rank.h"
 #include "service/traffic.h"
 #include "traffic/removals.h"
 
-#define RANK_SAMPLES 2000
-#define RANK_TRIES   16384
-#define TTL_SAMPLES  200
-#define TTL_SCANS    25
-
-struct subject {
-    int db;
-    struct bytes name;
-    uint64_t hash;
-    int64_t bytes, ttl_ms;
-    struct slot slot; /* empty if it has none */
-};
-
-/* Of the other keys looked at, how many would go before the subject. */
-struct standing {
-    double ahead, others;
-};
-
-static void compare(struct standing *standing, double other, double subject)
-{
-    standing->ahead += other < subject ? 1 : other == subject ? 0.5 : 0;
-    standing->others++;
-}
-
-static double score_of(const struct daemon *daemon, const struct policy_context *context,
-                       struct policy_key key)
-{
-    if (!key.slot.size)
-        key.slot.size = size_encode(info_used(&daemon->info) / MAX(daemon->info.keys, 1), 0);
-    return daemon->settings.policy->ranking->score(context, &key);
-}
-
-static struct standing standing_by_heat(struct daemon *daemon, const struct subject *subject)
-{
-    struct policy_context context = scene_policy_context(&daemon->scene);
-    struct policy_key key = {
-        .slot = subject->slot,
-        .expires_at_ms = subject->ttl_ms >= 0 ? context.now_ms + subject->ttl_ms : 0,
-        .cost = rules_judge(daemon->settings.rules, subject->db, subject->name).cost,
-    };
-    struct standing standing = {0};
-
-    key.slot.size = size_encode(subject->bytes, 1U << 15);
-
-    double score = score_of(daemon, &context, key);
-
-    for (uint64_t try = 0; try < RANK_TRIES && standing.others < RANK_SAMPLES; try++) {
-        struct slot slot = *heat_sample(daemon->heat, hash_mix(hash_mix(context.now_ms, try), 1));
-
-        if (slot.state == SLOT_LIVE && slot.tag != table_tag(subject->hash) &&
-            !scene_spares(&daemon->scene, &slot))
-            compare(&standing, score_of(daemon, &context, (struct policy_key){slot, 0, 1}), score);
-    }
-    return standing;
-}
-
-/* The table has no TTLs, so they come from the start of a SCAN, whose order is as good as random.
- */
-static struct standing standing_by_ttl(struct conn *conn, const struct subject *subject)
-{
-    struct standing standing = {0};
-    uint64_t cursor = 0;
-
-    for (int scan = 0; scan < TTL_SCANS && standing.others < TTL_SAMPLES; scan++) {
-        keys_queue_scan(conn, subject->db, cursor, TTL_SAMPLES, NULL);
-
-        const redisReply *names = keys_read_scan(conn, &cursor);
-        size_t asked = 0;
-
-        for (size_t i = 0; names && i < names->elements; i++) {
-            if (!bytes_equal(reply_bytes(names->element[i]), subject->name)) {
-                keys_queue_ttl(conn, subject->db, reply_bytes(names->element[i]));
-                asked++;
-            }
-        }
-        while (asked--) {
-            int64_t ttl_ms = keys_read_ttl(conn);
-
-            if (ttl_ms >= 0)
-                compare(&standing, (double)ttl_ms, (double)subject->ttl_ms);
-        }
-        if (!cursor || conn_failure(conn))
-            break;
-    }
-    return standing;
-}
-
+/* Among the keys that are being evicted for the same reason as it would be. */
 static void add_rank(json_t *out, struct daemon *daemon, struct conn *conn,
                      const struct subject *subject)
 {
-    const struct policy *policy = daemon->settings.policy;
+    const struct rule *quota =
+        rules_judge(daemon->settings.rules, subject->db, subject->name).quota;
+    double per_s = quota ? departures_per_s(daemon, quota) : 0;
+    struct rank rank;
 
-    if (policy->ranking == &ranking_random ||
-        (policy->ranking == &ranking_ttl && subject->ttl_ms < 0))
+    if (per_s == 0) {
+        quota = NULL;
+        per_s = departures_per_s(daemon, NULL);
+    }
+    if (!rank_find(daemon, conn, subject, quota, &rank))
         return;
 
-    struct standing standing = policy->ranking == &ranking_ttl ? standing_by_ttl(conn, subject)
-                                                               : standing_by_heat(daemon, subject);
-    uint64_t keys =
-        MAX(policy->scope == SCOPE_VOLATILE ? daemon->info.expires : daemon->info.keys, 1);
-    double share = standing.others ? standing.ahead / standing.others : 0;
-    json_int_t ahead = llround(share * (double)(keys - 1));
-    double per_s = traffic_per_s(traffic_observed(daemon)->traffic, TRAFFIC_EVICTIONS, clock_ms());
+    json_int_t ahead = llround(rank.share_ahead * (double)(rank.keys - 1));
 
-    json_object_update_new(out,
-                           json_pack("{sI sI sf}", "rank", ahead + 1, "ranked_keys",
-                                     (json_int_t)keys, "percentile", round(share * 1000) / 10));
-    if (per_s >= 0.1 && json_is_true(json_object_get(out, "evictable")))
+    json_object_update_new(out, json_pack("{sI sI sf sb}", "rank", ahead + 1, "ranked_keys",
+                                          (json_int_t)rank.keys, "percentile",
+                                          round(rank.share_ahead * 1000) / 10, "ranked_in_quota",
+                                          quota != NULL));
+    if (per_s > 0 && json_is_true(json_object_get(out, "evictable")))
         field_set_count(out, "eviction_in_ms", llround(1000 * ahead / per_s));
 }
 

@@ -6,9 +6,8 @@
 #include "base/turn.h"
 #include "evict/sampler.h"
 #include "server/keys.h"
+#include "service/traffic.h"
 #include "traffic/leaders.h"
-#include "traffic/prefix.h"
-#include "traffic/traffic.h"
 
 #define BATCH_KEYS   200 /* other clients wait for at most this many questions */
 #define CALL_MS      500 /* for one survey_advance(), however slow the server is */
@@ -33,6 +32,8 @@ struct asked_key {
 
 struct survey {
     struct sampler sampler;
+    struct crowds *crowds;
+    uint64_t crowds_heeded;
     struct asked_key *asked;
     size_t asked_count, asked_room;
     struct pass running, finished;
@@ -130,7 +131,7 @@ static void note_key(struct survey *survey, uint64_t hash, int db, struct bytes 
 {
     char room[PREFIX_MAX];
 
-    add_to_prefix(&survey->running.prefixes, db, prefix_fold(name, room), bytes);
+    add_to_prefix(&survey->running.prefixes, db, crowds_fold(survey->crowds, name, room), bytes);
     leaders_offer(&survey->biggest, hash, db, name, bytes);
 }
 
@@ -167,24 +168,29 @@ static void walk_batch(struct survey *survey, const struct daemon *daemon, struc
     survey->asked_count = 0;
 }
 
+static void forget_passes(struct survey *survey)
+{
+    sampler_restart(&survey->sampler);
+    clear_pass(&survey->running);
+    clear_pass(&survey->finished);
+    survey->crowds_heeded = survey->crowds->learned;
+}
+
 static void forget_if_stale(struct survey *survey, const struct daemon *daemon, size_t keys)
 {
     uint64_t upheavals = heat_board(daemon->heat)->upheavals;
 
     /* A keyspace that one call can cover is always walked afresh. */
-    if (survey->restart || survey->upheavals != upheavals ||
-        clock_ms() - survey->used_ms > FORGET_MS ||
-        (daemon->info.keys <= keys && !survey->running.begun)) {
-        sampler_restart(&survey->sampler);
-        clear_pass(&survey->running);
-        clear_pass(&survey->finished);
-    }
+    if (survey->restart || survey->crowds_heeded != survey->crowds->learned ||
+        survey->upheavals != upheavals || clock_ms() - survey->used_ms > FORGET_MS ||
+        (daemon->info.keys <= keys && !survey->running.begun))
+        forget_passes(survey);
     survey->restart = false;
     survey->upheavals = upheavals;
     survey->used_ms = clock_ms();
 }
 
-void survey_advance(struct daemon *daemon, struct conn *conn, size_t keys)
+static void advance(struct daemon *daemon, struct conn *conn, size_t keys)
 {
     struct survey *survey = daemon_service(daemon, &survey_service);
     struct pass *pass = &survey->running;
@@ -195,6 +201,7 @@ void survey_advance(struct daemon *daemon, struct conn *conn, size_t keys)
         turn_poll(NULL, 0, 2000);
     if (daemon->stopping)
         return;
+    survey->crowds = traffic_crowds(traffic_observed(daemon)->traffic);
     forget_if_stale(survey, daemon, keys);
     if (clock_ms() < survey->finished.ended_ms + REST_FACTOR * survey->finished.work_ms)
         return;
@@ -216,6 +223,16 @@ void survey_advance(struct daemon *daemon, struct conn *conn, size_t keys)
         survey->finished = *pass;
         *pass = (struct pass){0};
     }
+}
+
+void survey_advance(struct daemon *daemon, struct conn *conn, size_t keys)
+{
+    const struct survey *survey = daemon_service(daemon, &survey_service);
+
+    advance(daemon, conn, keys);
+    /* A crowd of ids has come to light, whose first members were counted apart. */
+    if (survey->crowds && survey->crowds_heeded != survey->crowds->learned)
+        advance(daemon, conn, keys);
 }
 
 void survey_restart(struct daemon *daemon)

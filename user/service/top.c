@@ -15,14 +15,26 @@
 /* How far one call moves the survey when sizes are the point, and when they are one column. */
 #define SURVEY_KEYS      25000
 #define SURVEY_KEYS_SIDE 5000
+/* The hottest keys are asked about for their prefixes' misses. */
+#define CHECKED_KEYS 200
+#define SELDOM_PER_S 2.5 /* a single write reads as up to two a second */
 
-/* The table only suspects misses. For a key that was not written lately, the server knows. */
-static void settle_misses(struct rows *rows)
+/*
+ * The table only suspects misses: the batch probe does not see a key expire. The server knows, and
+ * what it says now holds for the last seconds too if the key is seldom written.
+ */
+static void measure(struct daemon *daemon, struct conn *conn, struct rows *rows)
 {
-    for (struct row *row = rows->at; row < rows->at + rows->count; row++) {
-        if (row->values[BY_WRITES] > 0 || row->values[BY_SIZE] == ROW_NOT_SIZED)
-            continue;
-        row->values[BY_MISSES] = row->values[BY_SIZE] > 0 ? 0 : row->values[BY_READS];
+    uint64_t asked_ms = clock_ms();
+
+    survey_measure(conn, rows);
+    for (struct row *row = rows->at; !conn_failure(conn) && row < rows->at + rows->count; row++) {
+        if (row->values[BY_SIZE] == 0)
+            heat_mark_gone(daemon->heat, heat_hash(daemon->heat, row->db, row_name(row)), asked_ms);
+        if (row->values[BY_SIZE] == 0 && row->values[BY_WRITES] < SELDOM_PER_S)
+            row->values[BY_MISSES] = row->values[BY_READS];
+        else if (row->values[BY_SIZE] > 0 && row->values[BY_WRITES] == 0)
+            row->values[BY_MISSES] = 0;
     }
 }
 
@@ -48,8 +60,7 @@ static void list_keys(struct daemon *daemon, struct conn *conn, enum row_order o
         rows_rank(rows, order, limit);
     }
     rows_merge(rows);
-    survey_measure(conn, rows);
-    settle_misses(rows);
+    measure(daemon, conn, rows);
     if (order == BY_SIZE && !conn_failure(conn))
         survey_keep_biggest(daemon, rows);
 }
@@ -57,6 +68,10 @@ static void list_keys(struct daemon *daemon, struct conn *conn, enum row_order o
 static void list_prefixes(struct daemon *daemon, struct conn *conn, enum row_order order,
                           struct rows *rows)
 {
+    struct rows hottest = {0};
+
+    list_keys(daemon, conn, BY_READS, CHECKED_KEYS, &hottest);
+    rows_free(&hottest);
     survey_advance(daemon, conn, order == BY_SIZE ? SURVEY_KEYS : SURVEY_KEYS_SIDE);
     survey_list_prefixes(daemon, rows);
     traffic_list(traffic_observed(daemon)->traffic, rows, clock_ms());
@@ -104,13 +119,14 @@ static void reply_rows(struct daemon *daemon, struct control_client *client, enu
 
 static json_t *summary(struct daemon *daemon)
 {
-    const struct traffic *traffic = traffic_observed(daemon)->traffic;
+    const struct observed *observed = traffic_observed(daemon);
+    const struct traffic *traffic = observed->traffic;
     uint64_t now_ms = clock_ms();
 
     return must(json_pack(
         "{sf sf sf sf sf sf sf sf}", "reads_per_s", traffic_per_s(traffic, TRAFFIC_READS, now_ms),
         "writes_per_s", traffic_per_s(traffic, TRAFFIC_WRITES, now_ms), "misses_per_s",
-        traffic_per_s(traffic, TRAFFIC_MISSES, now_ms), "evictions_per_s",
+        rate_per_s(&observed->misses, now_ms), "evictions_per_s",
         traffic_per_s(traffic, TRAFFIC_EVICTIONS, now_ms), "used_memory",
         (double)info_used(&daemon->info), "maxmemory", (double)daemon->settings.maxmemory, "keys",
         (double)daemon->info.keys, "unsized_keys",

@@ -21,6 +21,7 @@ struct state {
     struct observed observed;
     bool sample_lags; /* the function probe has counted touches whose samples are yet to come */
     uint32_t evictions;
+    uint64_t misses, ticked_ms;
 };
 
 static void *open_state(struct daemon *daemon)
@@ -29,9 +30,12 @@ static void *open_state(struct daemon *daemon)
 
     state->daemon = daemon;
     state->sample_lags = true;
+    state->misses = daemon->info.misses;
+    state->ticked_ms = clock_ms();
     state->observed = (struct observed){
         .hot = hotkeys_new(&heat_board(daemon->heat)->watch, clock_ms()),
         .traffic = traffic_new(clock_ms()),
+        .misses = rate_start(clock_ms()),
         .rewritten.limit = REWRITTEN_KEYS,
     };
     return state;
@@ -54,6 +58,10 @@ static void tick(void *opened, uint64_t now_ms)
 
     state->sample_lags = !probe || !probe_status(probe).batch;
     state->evictions = 0;
+    rate_add(&state->observed.misses, LESS(state->daemon->info.misses, state->misses),
+             state->ticked_ms, now_ms);
+    state->misses = state->daemon->info.misses;
+    state->ticked_ms = now_ms;
     hotkeys_poll(state->observed.hot, now_ms);
     traffic_poll(state->observed.traffic, now_ms);
 }

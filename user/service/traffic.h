@@ -4,11 +4,13 @@
 #include "daemon/daemon.h"
 #include "traffic/hotkeys.h"
 #include "traffic/leaders.h"
+#include "traffic/rate.h"
 #include "traffic/traffic.h"
 
 struct observed {
     struct hotkeys *hot;
     struct traffic *traffic;
+    struct rate misses;       /* by the server's own count */
     struct leaders rewritten; /* by writes in their lives: a collection gets big that way */
 };
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/canvas.h"
 #include "base/outfile.h"
 #include "base/text.h"
 #include "sim/curves.h"
@@ -35,20 +36,12 @@ struct plot {
     double step, top;                      /* of the miss ratio */
 };
 
-static void set_colour(cairo_t *pen, unsigned colour)
-{
-    cairo_set_source_rgb(pen, (colour >> 16) / 255.0, (colour >> 8 & 255) / 255.0,
-                         (colour & 255) / 255.0);
-}
-
 /* `anchor` is 0 for the text's left end, 1 for its right. */
 static void label(cairo_t *pen, double x, double y, double anchor, const char *text)
 {
-    cairo_text_extents_t extents;
 
-    cairo_text_extents(pen, text, &extents);
-    set_colour(pen, INK);
-    cairo_move_to(pen, x - anchor * extents.x_advance, y + 4.5);
+    canvas_set_color(pen, INK);
+    cairo_move_to(pen, x - anchor * canvas_text_width(pen, text), y + 4.5);
     cairo_show_text(pen, text);
     cairo_new_path(pen);
 }
@@ -111,7 +104,7 @@ static void draw_axes(const struct plot *plot)
     for (int i = 0; i <= lround(plot->top / plot->step); i++) {
         double y = y_of(plot, i * plot->step);
 
-        set_colour(pen, i ? GRID : INK);
+        canvas_set_color(pen, i ? GRID : INK);
         rule(pen, LEFT, y, RIGHT, y);
         snprintf(text, sizeof(text), "%.3g%%", 100 * i * plot->step);
         label(pen, LEFT - 8, y, 1, text);
@@ -122,7 +115,7 @@ static void draw_axes(const struct plot *plot)
         if (x - labelled < 72)
             continue;
         labelled = x;
-        set_colour(pen, GRID);
+        canvas_set_color(pen, GRID);
         rule(pen, x, TOP, x, BOTTOM + 5);
         label(pen, x, BOTTOM + 18, 0.5, text_size(plot->curves->sizes[plot->order[i]]).text);
     }
@@ -140,7 +133,7 @@ static void set_style(cairo_t *pen, const struct contender *contender)
 
     for (size_t i = 0; i < COUNT_OF(colours); i++)
         if (colours[i].ranking == contender->policy->ranking)
-            set_colour(pen, contender->policy->scope == SCOPE_NONE ? INK : colours[i].colour);
+            canvas_set_color(pen, contender->policy->scope == SCOPE_NONE ? INK : colours[i].colour);
     cairo_set_line_width(pen, contender->policy->ranking->learns ? 3 : 1.75);
     cairo_set_dash(pen, contender->native ? dashed : dotted,
                    contender->native || contender->policy->scope == SCOPE_VOLATILE ? 2 : 0, 0);
@@ -171,7 +164,7 @@ static void draw(cairo_surface_t *surface, const struct curves *curves, const ch
     struct plot plot = {.pen = cairo_create(surface), .curves = curves};
 
     fit(&plot);
-    set_colour(plot.pen, 0xffffff);
+    canvas_set_color(plot.pen, 0xffffff);
     cairo_paint(plot.pen);
     cairo_select_font_face(plot.pen, "sans-serif", CAIRO_FONT_SLANT_NORMAL,
                            CAIRO_FONT_WEIGHT_NORMAL);
@@ -190,17 +183,15 @@ static cairo_status_t collect(void *out, const unsigned char *data, unsigned len
     return CAIRO_STATUS_SUCCESS;
 }
 
-static sds make_png(const struct curves *curves, const char *title)
+static void write_png(struct outfile *file, const struct curves *curves, const char *title)
 {
     cairo_surface_t *surface =
         cairo_image_surface_create(CAIRO_FORMAT_RGB24, WIDTH * PNG_SCALE, HEIGHT * PNG_SCALE);
-    sds png = sdsempty();
 
     cairo_surface_set_device_scale(surface, PNG_SCALE, PNG_SCALE);
     draw(surface, curves, title);
-    cairo_surface_write_to_png_stream(surface, collect, &png);
+    canvas_write_png(surface, file);
     cairo_surface_destroy(surface);
-    return png;
 }
 
 static sds append_figures(sds page, const struct curves *curves)
@@ -263,10 +254,15 @@ int plot_write(const struct curves *curves, const char *title, const char *path,
     if (!file)
         return -EIO;
     sds heading = text_append_key(sdsnew("Miss ratio against memory: "), bytes_of(title));
-    sds content = ends_in(path, ".png") ? make_png(curves, heading) : make_page(curves, heading);
 
-    outfile_write(file, content, sdslen(content), error);
-    sdsfree(content);
+    if (ends_in(path, ".png")) {
+        write_png(file, curves, heading);
+    } else {
+        sds page = make_page(curves, heading);
+
+        outfile_write(file, page, sdslen(page), error);
+        sdsfree(page);
+    }
     sdsfree(heading);
     return outfile_commit(file, error);
 }

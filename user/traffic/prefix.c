@@ -187,3 +187,29 @@ struct bytes prefix_fold_ids(struct bytes name, char out[PREFIX_MAX])
 {
     return fold(name, true, out);
 }
+
+bool prefix_is_inner(struct bytes part)
+{
+    return part.len && prefix_is_separator(part.data[part.len - 1]);
+}
+
+struct bytes prefix_take_part(struct bytes *pattern)
+{
+    struct bytes part = {pattern->data, 0};
+
+    while (part.len < pattern->len && !prefix_is_separator(part.data[part.len]))
+        part.len++;
+    while (part.len < pattern->len && prefix_is_separator(part.data[part.len]))
+        part.len++;
+    bytes_skip(pattern, part.len);
+    return part;
+}
+
+struct bytes prefix_star_for(struct bytes part)
+{
+    if (!prefix_is_inner(part))
+        return bytes_of("*");
+
+    char separator = part.data[part.len - 1];
+    return bytes_of(separator == ':' ? "*:" : separator == '/' ? "*/" : "*|");
+}

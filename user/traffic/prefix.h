@@ -19,3 +19,10 @@ static inline bool prefix_is_separator(char c)
 struct bytes prefix_fold(struct bytes name, char out[PREFIX_MAX]);
 /* The same, but a last part after a separator stays, for callers that compare many names. */
 struct bytes prefix_fold_ids(struct bytes name, char out[PREFIX_MAX]);
+
+/* Takes a pattern's first part, with the separators after it, off the front. */
+struct bytes prefix_take_part(struct bytes *pattern);
+/* Whether such a part ends in a separator. */
+bool prefix_is_inner(struct bytes part);
+/* What it becomes when it is folded, which is no longer. */
+struct bytes prefix_star_for(struct bytes part);

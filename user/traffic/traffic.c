@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "hash.h"
-#include "traffic/prefix.h"
 #include "traffic/rate.h"
 
 #define CHALLENGERS 256
@@ -41,6 +40,8 @@ struct traffic {
     uint64_t hashes[TRAFFIC_PREFIXES + 1];
     struct series *series[TRAFFIC_PREFIXES + 1]; /* the first stands for all others */
     struct challenger challengers[CHALLENGERS];
+    struct crowds crowds;
+    uint64_t crowds_heeded;
 };
 
 uint64_t traffic_prefix_hash(int db, struct bytes prefix)
@@ -112,7 +113,7 @@ static struct series *challenge(struct traffic *traffic, uint64_t hash, int db, 
 static struct series *find(struct traffic *traffic, int db, struct bytes name, uint32_t weight)
 {
     char room[PREFIX_MAX];
-    struct bytes prefix = prefix_fold(name, room);
+    struct bytes prefix = crowds_fold(&traffic->crowds, name, room);
     uint64_t hash = traffic_prefix_hash(db, prefix);
 
     for (size_t i = 1; i < traffic->count; i++)
@@ -157,9 +158,32 @@ static void book(const struct traffic *traffic, struct series *series, uint64_t 
     }
 }
 
+struct crowds *traffic_crowds(struct traffic *traffic)
+{
+    return &traffic->crowds;
+}
+
+/* Members of a crowd that got places before it was seen to be one. */
+static void retire_outdated(struct traffic *traffic)
+{
+    for (size_t i = traffic->count; --i > 0;) {
+        struct series *series = traffic->series[i];
+
+        if (!crowds_outdate(&traffic->crowds, (struct bytes){series->text, series->len}))
+            continue;
+        retire(series, traffic->series[0]);
+        traffic->series[i] = traffic->series[--traffic->count];
+        traffic->hashes[i] = traffic->hashes[traffic->count];
+    }
+    traffic->crowds_heeded = traffic->crowds.learned;
+    traffic->weakest = 0;
+}
+
 void traffic_poll(struct traffic *traffic, uint64_t now_ms)
 {
     now_ms = MAX(now_ms, traffic->polled_ms);
+    if (traffic->crowds_heeded != traffic->crowds.learned)
+        retire_outdated(traffic);
 
     float decay = expf(-(float)(now_ms - traffic->polled_ms) / WEIGHT_MS);
 

@@ -1,6 +1,7 @@
 /* Traffic by key prefix: rates now, and counts over the last day, in bounded memory. */
 #pragma once
 
+#include "traffic/crowds.h"
 #include "traffic/row.h"
 
 #define TRAFFIC_PREFIXES 100
@@ -22,6 +23,9 @@ void traffic_free(struct traffic *traffic);
 
 /* Tells prefixes apart, as the hash of their rows. */
 uint64_t traffic_prefix_hash(int db, struct bytes prefix);
+
+/* What folds its names, for other rows that must fit its own. */
+struct crowds *traffic_crowds(struct traffic *traffic);
 
 /* `weight` events on the key `name`. A miss counts as a read too. */
 void traffic_count(struct traffic *traffic, int db, struct bytes name, enum traffic_measure measure,

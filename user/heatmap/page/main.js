@@ -21,6 +21,7 @@ const view = {
     const left = this.node;
     this.node = node;
     byId('search').value = '';
+    byId('trait').value = '';
     this.draw();
     (map.querySelector(`[data-node="${left.id}"]`) || map.firstChild || map)
       .focus({preventScroll: true});
