@@ -214,6 +214,14 @@ def other_hooks(report):
     print_table(report, "GET", rows["GET"])
 
 
+def measure_eviction(lab, server, daemon, seed, traffic):
+    before = server.cpu(), daemon.cpu() if daemon else 0
+    result = lab.load(server, seconds=3 * SECONDS, seed=seed, **traffic).result()
+    return {"ns": 1e9 * (server.cpu() - before[0]) / result["reads"],
+            "own_ns": 1e9 * (daemon.cpu() - before[1]) / result["reads"] if daemon else 0,
+            "misses": 100 * result["miss_ratio"], "per_s": result["per_s"], "p99": result["p99_us"]}
+
+
 def evicting(report):
     """Steady eviction at 20% misses: GET, and SET on a miss, at pipeline 16"""
     traffic = {**PIPELINED, "look_aside": True, "keys": 500000}
@@ -227,15 +235,10 @@ def evicting(report):
         keyheat.set(maxmemory=limit, maxmemory_policy=POLICY)
         wait_tracked(ours, keyheat)
         runs = {ours: [], theirs: []}
-        for seed in range(ROUNDS + 3):
-            for server, daemon in ((ours, keyheat), (theirs, None)):
-                before = server.cpu(), daemon.cpu() if daemon else 0
-                result = lab.load(server, seconds=3 * SECONDS, seed=seed + 1, **traffic).result()
-                runs[server].append({
-                    "ns": 1e9 * (server.cpu() - before[0]) / result["reads"],
-                    "own_ns": 1e9 * (daemon.cpu() - before[1]) / result["reads"] if daemon else 0,
-                    "misses": 100 * result["miss_ratio"], "per_s": result["per_s"],
-                    "p99": result["p99_us"]})
+        with views(lab, keyheat):
+            for seed in range(ROUNDS + 3):
+                for server, daemon in ((ours, keyheat), (theirs, None)):
+                    runs[server].append(measure_eviction(lab, server, daemon, seed + 1, traffic))
         status = keyheat.status()
     for name, figure, unit in (("server CPU for a GET", "ns", " ns"), ("misses", "misses", "%"),
                                ("daemon CPU for a GET", "own_ns", " ns"),
@@ -275,9 +278,9 @@ def idle(report):
         for probe in ("batch", "function"):
             keyheat.set(probe=probe)
             wait_quiet(server)
-            report.figure(f"daemon's share of a core, {probe} probe",
-                          statistics.median(busy_percent(keyheat) for _ in range(5)), "%",
-                          at_most=0.5)
+            with views(lab, keyheat):
+                share = statistics.median(busy_percent(keyheat) for _ in range(5))
+            report.figure(f"daemon's share of a core, {probe} probe", share, "%", at_most=0.5)
 
 
 def others(report):

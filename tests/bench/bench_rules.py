@@ -116,8 +116,9 @@ def sparse_tenant(report):
                 time.sleep(0.01)
             report.figure(f"{name}: most held, of the quota", max(fills), "%", at_most=110)
             report.figure(f"{name}: least held", min(fills), "%", at_least=90)
-            report.note(f"median {statistics.median(fills):.1f}%, "
-                        f"at {writer.result()['per_s']:,.0f} writes/s")
+            within = 100 * sum(90 <= held <= 110 for held in fills) / len(fills)
+            report.note(f"median {statistics.median(fills):.1f}%, {within:.1f}% of readings within "
+                        f"10%, at {writer.result()['per_s']:,.0f} writes/s")
             began = time.monotonic()
             wait_until(lambda: server.client.dbsize() - others < 55000, "the tenant to settle", 60)
             report.note(f"within 10% again {time.monotonic() - began:.1f} s after the flood")

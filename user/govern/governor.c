@@ -99,7 +99,7 @@ bool governor_keeps_halt(const struct governor *governor)
 {
     const struct backstop *backstop = &governor->backstop;
 
-    return backstop->written && rules_have(governor->scene->settings->rules, RULE_PROTECT) &&
+    return rules_have(governor->scene->settings->rules, RULE_PROTECT) &&
            !strcmp(backstop->current.policy, "noeviction") && backstop->original.maxmemory &&
            backstop_is_narrower("noeviction", backstop->original.policy);
 }
