@@ -278,6 +278,7 @@ def idle(report):
         for probe in ("batch", "function"):
             keyheat.set(probe=probe)
             wait_quiet(server)
+            time.sleep(3)
             with views(lab, keyheat):
                 share = statistics.median(busy_percent(keyheat) for _ in range(5))
             report.figure(f"daemon's share of a core, {probe} probe", share, "%", at_most=0.5)

@@ -97,7 +97,7 @@ static void accept_clients(void *argument)
 
     while (!control->sleeper.stopping) {
         bool knocking = sleeper_wait(&control->sleeper, control->listener.fd,
-                                     control->count ? 100000 : SLEEP_UNTIL_WOKEN);
+                                     control->count ? 500000 : SLEEP_UNTIL_WOKEN);
 
         remove_finished(control);
         if (!knocking || control->sleeper.stopping)

@@ -7,6 +7,9 @@
 #include "base/log.h"
 #include "govern/restart.h"
 
+#define DOZE_AFTER_MS 2000
+#define DOZE_US       400000
+
 void governor_init(struct governor *governor, struct scene *scene, const char *state_path)
 {
     *governor = (struct governor){.scene = scene, .state = "", .logged_state = ""};
@@ -196,6 +199,8 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
         why = governor->buffers.ballooning ? "client buffers are ballooning"
                                            : "evicting every key would not reach the limit";
     }
+    backstop->written |= backstop->inherited;
+
     bool on_standby = scene->info->replica || scene->info->loading || !*scene->probe;
     /* A wider policy waits too, or the server would evict what keyheat is about to. */
     if (on_standby ? wanted.maxmemory && backstop_is_narrower(policy, wanted.policy)
@@ -281,6 +286,20 @@ void governor_survey(struct governor *governor, struct conn *conn)
         act_on_info(governor, conn);
 }
 
+/* A server that nobody uses, far from any limit, is read less often. Writes still wake us. */
+static void doze_if_unused(struct governor *governor)
+{
+    const struct scene *scene = governor->scene;
+    uint64_t uses = scene->info->lookups + scene->info->changes;
+    uint64_t limit = scene->settings->maxmemory;
+
+    if (uses != governor->uses_before || (limit && info_used(scene->info) > limit / 2))
+        governor->used_ms = clock_ms();
+    governor->uses_before = uses;
+    if (clock_ms() - governor->used_ms > DOZE_AFTER_MS)
+        governor->plan.wait_us = DOZE_US;
+}
+
 bool governor_step(struct governor *governor, struct conn *conn)
 {
     struct scene *scene = governor->scene;
@@ -299,6 +318,7 @@ bool governor_step(struct governor *governor, struct conn *conn)
         act_on_info(governor, conn);
     if (settings_govern(scene->settings))
         tuning_follow(&governor->tuning, scene, conn, governor->plan.deficit ? 200 : 1000);
+    doze_if_unused(governor);
     if (conn_failure(conn) || scene_forbids(scene))
         return false;
     /* A deficit that has just appeared is taken on at once; one that nothing helped is not. */
