@@ -10,7 +10,7 @@
 /* A census rests this many times as long as it works: the first, and later ones. */
 #define FIRST_REST 3
 #define LATER_REST 30
-#define UNUSED_MS  250 /* a server with no access for this long needs no rest from the first */
+#define UNUSED_MS  250 /* a server with no access for this long needs none */
 
 static void bury_unmet(struct slot *slot, const struct board *board, uint64_t now_ms)
 {
@@ -85,7 +85,7 @@ static long rest_us(struct census *census, uint64_t worked_us, uint64_t now_ms)
         census->accesses = board->accesses;
         census->accessed_ms = now_ms;
     }
-    if (!board->census_done && now_ms - census->accessed_ms > UNUSED_MS)
+    if (now_ms - census->accessed_ms > UNUSED_MS)
         return 0;
     /* On a busy server most of the time is spent waiting for others, which is rest enough. */
     return (long)MIN(worked_us, 300) * (board->census_done ? LATER_REST : FIRST_REST);
