@@ -37,8 +37,10 @@ class Cache:
 
     def hold_at(self, size):
         self.limit(size)
-        wait_until(lambda: int(self.server.config("maxmemory")) == size >= self.server.memory(),
-                   "the limit to hold", 60, 0.01)
+        # A server that evicts by itself stops at the limit, and the question then takes it over.
+        most = size if self.daemon else size + MB // 16
+        wait_until(lambda: int(self.server.config("maxmemory")) == size
+                   and self.server.memory() <= most, "the limit to hold", 60, 0.01)
 
     def evicted(self):
         return self.server.evicted() + (self.daemon.status()["evicted_keys"] if self.daemon else 0)
