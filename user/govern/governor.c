@@ -8,6 +8,7 @@
 #include "govern/restart.h"
 
 #define DOZE_AFTER_MS 2000
+#define DOZE_WRITES   1024 /* the heat table must grow with the keys */
 #define DOZE_US       400000
 
 void governor_init(struct governor *governor, struct scene *scene, const char *state_path)
@@ -199,7 +200,7 @@ static void keep_backstop(struct governor *governor, struct conn *conn)
         why = governor->buffers.ballooning ? "client buffers are ballooning"
                                            : "evicting every key would not reach the limit";
     }
-    backstop->written |= backstop->inherited;
+    backstop->written |= backstop->inherited; /* so that a dry run gives it back */
 
     bool on_standby = scene->info->replica || scene->info->loading || !*scene->probe;
     /* A wider policy waits too, or the server would evict what keyheat is about to. */
@@ -296,8 +297,10 @@ static void doze_if_unused(struct governor *governor)
     if (uses != governor->uses_before || (limit && info_used(scene->info) > limit / 2))
         governor->used_ms = clock_ms();
     governor->uses_before = uses;
-    if (clock_ms() - governor->used_ms > DOZE_AFTER_MS)
+    if (clock_ms() - governor->used_ms > DOZE_AFTER_MS) {
         governor->plan.wait_us = DOZE_US;
+        governor->plan.wait_writes = MIN(governor->plan.wait_writes ?: DOZE_WRITES, DOZE_WRITES);
+    }
 }
 
 bool governor_step(struct governor *governor, struct conn *conn)
