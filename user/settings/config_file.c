@@ -16,6 +16,7 @@ struct loader {
     struct error *error;
     sds dir; /* empty, or the server's `dir` and a slash */
     int depth, files, list_lines;
+    bool marked;  /* some line was */
     bool located; /* the error already names its file and line */
 };
 
@@ -107,7 +108,7 @@ static int apply(struct loader *loader, const char *path, size_t number,
 
     switch (directive->kind) {
     case DIRECTIVE_SETTING:
-        survey->shared |= directive->marked;
+        loader->marked |= directive->marked;
         survey->included[setting - setting_table] |= loader->depth > 0;
         if (setting_is_list(setting) && value.len && ++loader->list_lines > RULES_MAX)
             return fail(loader->error, E2BIG, "more than %d rules; use fewer, wider globs",
@@ -168,6 +169,8 @@ int config_load_text(struct settings *settings, const char *path, struct bytes t
     sdsfree(loader.dir);
     if (code)
         return code;
+    survey->needs_mark = *survey->ignored.text && !survey->shared;
+    survey->shared |= loader.marked;
     /* In a server's file, a name that we don't know may belong to a module or a later version. */
     if (*survey->ignored.text && !survey->shared)
         return fail(error, EINVAL, "%s; `keyheat attach --help` lists the settings",

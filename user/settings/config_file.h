@@ -8,6 +8,7 @@
 /* What was met on the way through a file and its includes. */
 struct config_survey {
     bool shared;                  /* the server reads this file too, by the look of it */
+    bool needs_mark;              /* only its marked lines tell so, and excuse its unknown ones */
     bool included[SETTING_COUNT]; /* an included file gives this setting */
     struct error ignored;         /* unless empty: the first unknown directive of a shared file */
 };

@@ -54,7 +54,8 @@ static struct change plan(const struct setting *setting, const struct settings *
     /* Writing a mirrored value would turn a daemon that observes into one that governs. */
     if (!setting_is_mirrored(setting, wanted) &&
         (setting_is_mirrored(setting, filed) || sdscmp(value, old) != 0)) {
-        change.marked = survey->shared && !setting_suits_server(setting, wanted);
+        change.marked =
+            survey->needs_mark || (survey->shared && !setting_suits_server(setting, wanted));
         change.at_end = included || change.marked;
         change.lines = must(sdsempty());
         if (setting->offset == offsetof(struct settings, maxmemory))
