@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "daemon/core.h"
 #include "evict/sifter.h"
 #include "server/keys.h"
 
@@ -81,7 +82,8 @@ static long rest_us(struct census *census, uint64_t worked_us, uint64_t now_ms)
 {
     const struct board *board = heat_board(census->daemon->heat);
 
-    if (census->accesses != board->accesses) {
+    /* Near its limit, a server may be waiting for eviction. */
+    if (census->accesses != board->accesses || census->daemon->core->governor.plan.prepare) {
         census->accesses = board->accesses;
         census->accessed_ms = now_ms;
     }
