@@ -5,6 +5,7 @@ import pytest
 
 from harness import MB, free_port, stays, wait_until
 from harness.proofs import prove_observes, wait_attached
+from harness.rules import wait_rule
 
 pytestmark = pytest.mark.matrix
 
@@ -115,8 +116,9 @@ class Cluster:
     def ask(node, *words):
         return node.call("CLUSTER", *words)
 
-    def wait_ok(self, nodes):
-        wait_until(lambda: all(b"cluster_state:ok" in self.ask(node, "INFO") for node in nodes),
+    @classmethod
+    def wait_ok(cls, nodes):
+        wait_until(lambda: all(b"cluster_state:ok" in cls.ask(node, "INFO") for node in nodes),
                    "the cluster to be up", 60)
 
     def add_replica(self):
@@ -189,3 +191,30 @@ def test_cluster_through_resharding_and_failover(lab):
     first.start()
     wait_attached(daemons[first], first.pid, "standby")
     assert held("keep:*", [second, third, spare]) == 3000
+
+
+def test_a_cluster_replica_reports_its_keys_and_holds_a_quota_once_promoted(lab):
+    primary, replica = (lab.server(cluster_enabled=True, **QUICK_SYNC) for _ in range(2))
+    Cluster.ask(primary, "ADDSLOTS", *range(16384))
+    Cluster.ask(primary, "MEET", "127.0.0.1", replica.port)
+    Cluster.wait_ok([primary, replica])
+    primary.fill("t:", 2000, size=1000)
+    primary.fill("s:", 50)
+    Cluster.ask(replica, "REPLICATE", Cluster.ask(primary, "MYID"))
+    wait_synced(primary, replica)
+    daemon = lab.attach(replica, protect="s:*", quota="t:* 1mb", maxmemory_policy="allkeys-lru")
+    primary.call("SET", "big", "v" * 50000)
+    wait_synced(primary, replica)
+
+    wait_rule(daemon, "protect s:*", keys=50)
+    wait_rule(daemon, "quota t:*", keys=2000)
+    biggest = daemon.json("top", "--by", "size")[0]
+    assert biggest["key"] == "big" and biggest["bytes"] > 50000
+    assert daemon.json("explain", "big")["bytes"] == biggest["bytes"]
+    assert daemon.idletime("big") is not None
+    daemon.run("heatmap", "-o", "keys.csv")
+    assert len((lab.dir / "keys.csv").read_text().splitlines()) == 1 + 2051
+
+    Cluster.ask(replica, "FAILOVER", "TAKEOVER")
+    wait_until(lambda: len(replica.keys("t:*")) < 1000, "the quota to hold")
+    assert len(replica.keys("s:*")) == 50 and replica.evicted() == 0

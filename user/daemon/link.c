@@ -141,6 +141,7 @@ static int connect_server(struct daemon *daemon, struct error *error)
         return -EIO;
     if (!info_read(core->conn, &daemon->info))
         return lose_connection(daemon, error);
+    daemon->server.cluster = daemon->info.cluster;
     if (halts || strcmp(daemon->info.run_id, core->governor.backstop.run_id) != 0)
         meet_process(daemon, halts);
     return 0;

@@ -400,7 +400,12 @@ struct conn *conn_greet(struct conn *conn, struct error *error)
 
 struct conn *conn_open(struct server *server, struct error *error)
 {
-    return conn_greet(conn_dial(server, error), error);
+    struct conn *conn = conn_greet(conn_dial(server, error), error);
+
+    /* Or a replica would redirect each question about a key, and the key would seem to be gone. */
+    if (conn && server->cluster)
+        conn_call(conn, "READONLY");
+    return conn;
 }
 
 struct conn *conn_renew(struct conn *conn, struct server *server, struct error *error)

@@ -261,6 +261,7 @@ int server_find_again(struct server *server, struct error *error)
     if (result)
         return result;
     memcpy(next.id, server->id, sizeof(next.id));
+    next.cluster = server->cluster;
     if (next.pid == server->pid && next.start_time == server->start_time) {
         next.own_hits = server->own_hits;
         next.own_misses = server->own_misses;

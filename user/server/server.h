@@ -30,6 +30,7 @@ struct server {
     char socket[256];    /* as the server names it; empty if it has none */
     /* Names the server across restarts, fit for a file name: "6379" for an ordinary one. */
     char id[96];
+    bool cluster; /* set by whoever has read its INFO */
     /* keyheat's own look-ups, which the server counts as its hits and misses. */
     uint64_t own_hits, own_misses;
     /* server_find_again()'s: when it last looked at all processes, and the last two latest pids. */

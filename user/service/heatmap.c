@@ -213,8 +213,6 @@ static void next_page(struct daemon *daemon, struct control_client *client, stru
     if (!conn)
         return;
     conn_set_timeout(conn, SERVER_MS);
-    if (daemon->info.cluster && daemon->info.replica)
-        conn_call(conn, "READONLY"); /* or it would send every question on to its primary */
     if (walk->cursor == 0) {
         walk->identity = db_identity(daemon, walk);
         walk->most_keys = db_now(daemon, walk->dbs[walk->db_index].db).keys;
