@@ -4,7 +4,7 @@ import time
 import pytest
 
 from harness import MB, stays, wait_until
-from harness.rules import holds, rule, wait_rule
+from harness.rules import holds, rule, wait_rule, wait_true_figures
 
 LRU = {"maxmemory_policy": "allkeys-lru"}
 
@@ -28,9 +28,8 @@ def test_a_tenant_loses_its_own_coldest_keys_though_the_server_has_room(lab, ser
     wait_held(server, "t:*", 2 * MB)
     assert len(server.keys("t:hot:*")) >= 98
     assert len(server.keys("other:*")) == 3000
-    left = len(server.keys("t:*"))
-    figures = wait_rule(keyheat, "quota t:*", keys=left, evicted_keys=6100 - left)
-    assert figures["bytes"] == holds(server, "t:*") and figures["quota"] == 2 * MB
+    figures, size = wait_true_figures(keyheat, "quota t:*", server, "t:*", 6100)
+    assert figures["bytes"] == size and figures["quota"] == 2 * MB
     assert rule(keyheat.status(), "quota other:*")["evicted_keys"] == 0
 
 
@@ -60,11 +59,12 @@ def test_each_key_is_charged_to_one_rule_and_the_totals_add_up(lab, server):
         server.fill(prefix, count, size=1000)
     server.fill("a:img:new:", 5000, size=1000)
     wait_held(server, "a:img:new:*", MB)
-    for label, glob in [("quota a:*", "a:text:*"), ("protect a:img:logo:*", "a:img:logo:*"),
-                        ("quota a:img:*", "a:img:new:*"), ("quota seen:*", "seen:*"),
-                        ("unmatched", "rest:*")]:
-        figures = wait_rule(keyheat, label, keys=len(server.keys(glob)))
-        assert figures["bytes"] == pytest.approx(holds(server, glob), rel=0.02)
+    for label, glob, written in [
+            ("quota a:*", "a:text:*", 1000), ("protect a:img:logo:*", "a:img:logo:*", 1500),
+            ("quota a:img:*", "a:img:new:*", 5000), ("quota seen:*", "seen:*", 9),
+            ("unmatched", "rest:*", 700)]:
+        figures, size = wait_true_figures(keyheat, label, server, glob, written)
+        assert figures["bytes"] == pytest.approx(size, rel=0.02)
         assert (figures["evicted_keys"] > 0) == (label == "quota a:img:*")
     assert len(server.keys("a:text:*") | server.keys("a:img:logo:*")) == 2500
 

@@ -1,4 +1,5 @@
 """A rule's figures, as keyheat reports them and as the server has them."""
+from .process import wait_until
 
 SUM_SIZES = """
 local bytes = 0
@@ -22,6 +23,20 @@ def rule(status, label):
                   label + "_")
     return {field[len(prefix):]: value for field, value in status.items()
             if field.startswith(prefix)}
+
+
+def wait_true_figures(keyheat, label, server, glob, written):
+    """
+    Waits until a rule accounts for all `written` keys of `glob`, as held or evicted. Eviction may
+    still be under way, so the server is asked anew each time. Returns its fields and true size.
+    """
+    def agreed():
+        names, fields, size = server.keys(glob), rule(keyheat.status(), label), holds(server, glob)
+        counts = fields.get("keys"), fields["evicted_keys"]
+        return (counts == (len(names), written - len(names)) and server.keys(glob) == names
+                and (fields, size))
+
+    return wait_until(agreed, f"{label} to account for the keys that match {glob}")
 
 
 def wait_rule(keyheat, label, timeout=20, **wanted):
