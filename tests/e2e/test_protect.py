@@ -10,6 +10,7 @@ from harness import MB, stays, wait_until
 from harness.faults import Stampede
 from harness.rules import holds, rule, wait_rule
 from harness.server import encode
+from pressure import no_spin
 
 LIMITED = {"maxmemory": "6mb", "maxmemory_policy": "allkeys-lru"}
 POLICIES = [f"{scope}-{ranking}" for scope in ("allkeys", "volatile")
@@ -157,6 +158,7 @@ def test_protection_that_a_restart_would_defeat_is_refused(lab, saving):
     assert refused.wait() == 1 and "after a restart the server would load more" in refused.log()
     assert server.config("maxmemory") == str(6 * MB)
     keyheat = lab.attach(server, protect="s:*")
+    assert "own allkeys-lru can take protected keys" in keyheat.run("status").stdout
     for limit in "12mb", "12mb", "0":
         with pytest.raises(redis.ResponseError, match="after a restart"):
             keyheat.set(maxmemory=limit)
@@ -168,7 +170,7 @@ def test_protection_that_a_restart_would_defeat_is_refused(lab, saving):
     with pytest.raises(redis.ResponseError, match="after a restart"):
         keyheat.set(maxmemory="20mb")
     server.restart(maxmemory="12mb", maxmemory_policy="noeviction")
-    keyheat.wait_state("governing")
+    assert keyheat.wait_state("governing")["protection_gap"] == ""
     keyheat.set(maxmemory="20mb")
 
 
@@ -248,10 +250,9 @@ def test_protected_keys_that_fill_the_limit_block_and_name_the_rule(lab, server)
 
     wait_until(blocked, "keyheat to be blocked")
     assert "protect many:*" in keyheat.wait_state("blocked")["state_reason"]
-    before = keyheat.cpu()
-    stays(lambda: len(server.keys("many:*")) == written, "the protected keys", 1)
+    with no_spin(keyheat):
+        stays(lambda: len(server.keys("many:*")) == written, "the protected keys", 1)
     assert not server.keys("plain:*") and server.client.get("few:0")
-    assert keyheat.cpu() - before < 0.3
     keyheat.set(protect="few:*")
     keyheat.wait_state("governing")
     press(server, keyheat, "k:")

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "daemon/core.h"
 #include "evict/sifter.h"
 #include "server/keys.h"
 
@@ -11,7 +10,7 @@
 /* A census rests this many times as long as it works: the first, and later ones. */
 #define FIRST_REST 3
 #define LATER_REST 30
-#define UNUSED_MS  250 /* a server with no access for this long needs none */
+#define UNUSED_MS  250 /* a server that has not been needed for this long gets none */
 
 static void bury_unmet(struct slot *slot, const struct board *board, uint64_t now_ms)
 {
@@ -78,19 +77,13 @@ static void adopt_counters(struct census *census)
     }
 }
 
-static long rest_us(struct census *census, uint64_t worked_us, uint64_t now_ms)
+static long rest_us(const struct daemon *daemon, uint64_t worked_us, uint64_t now_ms)
 {
-    const struct board *board = heat_board(census->daemon->heat);
-
-    /* Near its limit, a server may be waiting for eviction. */
-    if (census->accesses != board->accesses || census->daemon->core->governor.plan.prepare) {
-        census->accesses = board->accesses;
-        census->accessed_ms = now_ms;
-    }
-    if (now_ms - census->accessed_ms > UNUSED_MS)
+    if (now_ms > daemon->scene.needed_ms + UNUSED_MS)
         return 0;
     /* On a busy server most of the time is spent waiting for others, which is rest enough. */
-    return (long)MIN(worked_us, 300) * (board->census_done ? LATER_REST : FIRST_REST);
+    return (long)MIN(worked_us, 300) *
+           (heat_board(daemon->heat)->census_done ? LATER_REST : FIRST_REST);
 }
 
 long census_step(struct census *census, uint64_t now_ms)
@@ -130,5 +123,5 @@ long census_step(struct census *census, uint64_t now_ms)
         heat_sweep(daemon->heat, bury_unmet);
         board->census_done = census->upheavals == board->upheavals;
     }
-    return rest_us(census, clock_us() - began_us, now_ms);
+    return rest_us(daemon, clock_us() - began_us, now_ms);
 }

@@ -17,8 +17,7 @@ struct census {
 
     struct conn *conn; /* open during a census */
     struct sampler sampler;
-    struct pool unasked;            /* keys whose LFU counter the server still has to give */
-    uint64_t accesses, accessed_ms; /* the probe's count, and when it last rose */
+    struct pool unasked; /* keys whose LFU counter the server still has to give */
 };
 
 /* Counts a few hundred keys, if a census is due. Waits, and returns the microseconds to rest. */

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/fields.h"
 #include "daemon/core.h"
+#include "govern/restart.h"
 
 static struct totals totals_now(const struct daemon *daemon)
 {
@@ -68,6 +69,8 @@ json_t *daemon_info(struct daemon *daemon)
 
     put_text(fields, "state", core->governor.state);
     put_text(fields, "state_reason", core->governor.reason);
+    put_text(fields, "protection_gap",
+             restart_warning(&core->governor.backstop, &daemon->settings).text);
     put_text(fields, "keyheat_version", KEYHEAT_VERSION);
     field_set_count(fields, "uptime_in_seconds", (clock_ms() - CLOCK_START_MS) / 1000);
     field_set_count(fields, "server_pid", daemon->server.pid);

@@ -266,9 +266,7 @@ static uint64_t reconnect_pause_us(const struct daemon *daemon)
  */
 static uint64_t loading_pause_us(const struct governor *governor)
 {
-    const struct server_limits *server = &governor->backstop.current;
-    bool exposed = governor_protects(governor) && server->maxmemory &&
-                   backstop_is_narrower("noeviction", server->policy);
+    bool exposed = governor_protects(governor) && backstop_evicts(&governor->backstop.current);
 
     return exposed ? 0 : PATIENT_RETRY_US;
 }

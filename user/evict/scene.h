@@ -14,6 +14,7 @@ struct scene {
     void *context;
 
     uint64_t watching_since_ms; /* a key with no heat has been idle since before this */
+    uint64_t needed_ms;         /* when the server was last in use or over half full */
     uint64_t salt;
     uint64_t settings_version; /* rises with every change */
     uint64_t judged_version;   /* the last for which the backstop has been seen to */

@@ -100,6 +100,11 @@ bool backstop_is_narrower(const char *a, const char *b)
     return scope_of(a) < scope_of(b);
 }
 
+bool backstop_evicts(const struct server_limits *limits)
+{
+    return limits->maxmemory && scope_of(limits->policy) != SCOPE_NONE;
+}
+
 const char *backstop_policy(const struct backstop *backstop, const struct settings *settings)
 {
     const struct policy *policy = settings->policy;

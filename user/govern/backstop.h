@@ -42,6 +42,8 @@ bool backstop_follow(struct backstop *backstop, const struct server_info *info,
 const char *backstop_policy(const struct backstop *backstop, const struct settings *settings);
 /* Whether the server may take fewer kinds of key under policy `a` than under `b`. */
 bool backstop_is_narrower(const char *a, const char *b);
+/* Whether a server with these limits evicts keys by itself. */
+bool backstop_evicts(const struct server_limits *limits);
 /* Fails if the server's settings, left as they are, would defeat these. */
 int backstop_check(const struct backstop *backstop, const struct settings *settings,
                    struct error *error);

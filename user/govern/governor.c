@@ -104,8 +104,7 @@ bool governor_keeps_halt(const struct governor *governor)
     const struct backstop *backstop = &governor->backstop;
 
     return rules_have(governor->scene->settings->rules, RULE_PROTECT) &&
-           !strcmp(backstop->current.policy, "noeviction") && backstop->original.maxmemory &&
-           backstop_is_narrower("noeviction", backstop->original.policy);
+           !strcmp(backstop->current.policy, "noeviction") && backstop_evicts(&backstop->original);
 }
 
 /* In a storm each round trip costs keys by the thousand, so the server is stopped before asking. */
@@ -170,9 +169,7 @@ static void warn_of_restarts(struct governor *governor)
     bool exposed = restart_exposes(&governor->backstop, governor->scene->settings);
 
     if (exposed && !governor->warned_of_restarts)
-        log_line("once keyheat is stopped, or if the server restarts without it, the server's own "
-                 "%s can take protected keys; put `maxmemory-policy noeviction` in its config file",
-                 governor->backstop.original.policy);
+        log_line("%s", restart_warning(&governor->backstop, governor->scene->settings).text);
     governor->warned_of_restarts = exposed;
 }
 
@@ -290,14 +287,14 @@ void governor_survey(struct governor *governor, struct conn *conn)
 /* A server that nobody uses, far from any limit, is read less often. Writes still wake us. */
 static void doze_if_unused(struct governor *governor)
 {
-    const struct scene *scene = governor->scene;
-    uint64_t uses = scene->info->lookups + scene->info->changes;
+    struct scene *scene = governor->scene;
+    uint64_t uses = scene->info->hits + scene->info->misses + scene->info->changes;
     uint64_t limit = scene->settings->maxmemory;
 
     if (uses != governor->uses_before || (limit && info_used(scene->info) > limit / 2))
-        governor->used_ms = clock_ms();
+        scene->needed_ms = clock_ms();
     governor->uses_before = uses;
-    if (clock_ms() - governor->used_ms > DOZE_AFTER_MS) {
+    if (clock_ms() - scene->needed_ms > DOZE_AFTER_MS) {
         governor->plan.wait_us = DOZE_US;
         governor->plan.wait_writes = MIN(governor->plan.wait_writes ?: DOZE_WRITES, DOZE_WRITES);
     }

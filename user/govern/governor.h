@@ -28,7 +28,7 @@ struct governor {
 
     uint64_t settings_version;
     uint64_t lookups_before;
-    uint64_t uses_before, used_ms;
+    uint64_t uses_before;
     uint64_t client_writes, changes_before, own_deletes_before, server_freed;
     uint64_t pretended_bytes, reaped_before, server_evicted_before;
 };

@@ -8,8 +8,19 @@
 bool restart_exposes(const struct backstop *backstop, const struct settings *settings)
 {
     return rules_have(settings->rules, RULE_PROTECT) && !settings->dry_run &&
-           backstop->original.maxmemory && !backstop->starts_halted &&
-           backstop_is_narrower("noeviction", backstop->original.policy);
+           !backstop->starts_halted && backstop_evicts(&backstop->original);
+}
+
+struct error restart_warning(const struct backstop *backstop, const struct settings *settings)
+{
+    struct error warning = {""};
+
+    if (restart_exposes(backstop, settings))
+        fail(&warning, 0,
+             "once keyheat is stopped, or if the server restarts without it, the server's own "
+             "%s can take protected keys; put `maxmemory-policy noeviction` in its config file",
+             backstop->original.policy);
+    return warning;
 }
 
 /* The most that a restarted server would evict at once: before any command, keyheat's included. */

@@ -149,5 +149,7 @@ void status_print(FILE *out, json_t *merged, json_t *shards)
             as_count(json_object_get(merged, "tracked_keys")).text);
     print_traffic(out, merged);
     print_observation(out, merged);
+    if (*field_text(merged, "protection_gap"))
+        fprintf(out, LABEL "%s\n", "Caution", field_text(merged, "protection_gap"));
     print_rules(out, merged);
 }
