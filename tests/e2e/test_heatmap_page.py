@@ -29,7 +29,8 @@ def files():
         others.fill("event:", 25000, size=1)
 
         def written():
-            users.pipe([("GET", "promo:gone")] * 5000)
+            for shard in users, others:
+                shard.pipe([("GET", "promo:gone")] * 5000)
             for name, *args in (["all.html"], ["hidden.html", "--redact"]):
                 first.run("heatmap", "--control", second.control, "-o", name, *args)
             activity = overview_in(lab.dir / "all.html")["activity"]
@@ -80,7 +81,7 @@ def test_findings_name_what_to_act_on(page):
     assert "archive:*" in never and "user:*:name" in never and "user:*:cart" not in never
     assert "event:*" in written and "archive:*" not in written
     assert "3 keys" in big and "archive:0" in big
-    assert "promo:gone" in missing and "estimated" in missing
+    assert missing.count("promo:gone") == 1 and "the top 1 key (estimated)" in missing
     assert "promo:*" in page.texts("#activity .name")
 
 
@@ -122,6 +123,13 @@ def test_the_table_sorts_and_filters(page):
     assert page.texts("#rows td")[2].endswith(" B")
     page.find(".finding:nth-child(4) h3 button").click()
     assert sorted(page.texts("#rows .name")) == ["archive:0", "archive:1", "archive:2"]
+
+
+def test_opening_a_prefix_drops_the_tables_filters(page):
+    page.find(".finding:nth-child(4) h3 button").click()
+    page.press("archive")
+    page.find("#map [aria-label^='event:*']").click()
+    assert {name[:6] for name in page.texts("#rows .name")} == {"event:"}
 
 
 def test_names_stay_text(page):

@@ -5,35 +5,28 @@
 
 #include "base/fields.h"
 #include "base/text.h"
+#include "report/status.h"
 
 static double total(const struct top_view *view, const char *field)
 {
     return field_number(view->totals, field);
 }
 
-static bool add_totals(json_t *totals, struct conn *conn, struct error *error)
+static bool read_summary(json_t *summaries, struct conn *conn, struct error *error)
 {
     json_t *summary = cli_read_json(conn, error);
-    const char *field;
-    json_t *value;
 
-    json_object_foreach (summary, field, value) {
-        double sum = field_number(totals, field) + json_number_value(value);
-        bool unlimited = !strcmp(field, "maxmemory") && json_object_get(totals, field) &&
-                         !(field_number(totals, field) && json_number_value(value));
-
-        json_object_set_new(totals, field, json_real(unlimited ? 0 : sum));
-    }
-    json_decref(summary);
-    return summary != NULL;
+    return summary && json_array_append_new(summaries, summary) == 0;
 }
 
 /* Takes the reference. */
-static bool keep_totals(struct top_view *view, json_t *totals, bool good)
+static bool keep_totals(struct top_view *view, json_t *summaries, bool good)
 {
-    json_decref(good ? view->totals : totals);
-    if (good)
-        view->totals = totals;
+    if (good) {
+        json_decref(view->totals);
+        view->totals = status_merge(summaries);
+    }
+    json_decref(summaries);
     return good;
 }
 
@@ -52,7 +45,7 @@ void top_view_ask(struct top_view *view)
 
 bool top_view_read(struct top_view *view, struct error *error)
 {
-    json_t *totals = must(json_object());
+    json_t *summaries = must(json_array());
     struct rows rows = {0};
     bool good = true;
 
@@ -61,19 +54,19 @@ bool top_view_read(struct top_view *view, struct error *error)
 
         rows_from_json(&rows, array);
         json_decref(array);
-        good &= add_totals(totals, view->conns[i], error) && array;
+        good &= read_summary(summaries, view->conns[i], error) && array;
     }
     rows_merge(&rows);
     rows_rank(&rows, view->order, view->limit);
     rows_free(good ? &view->rows : &rows);
     if (good)
         view->rows = rows;
-    return keep_totals(view, totals, good);
+    return keep_totals(view, summaries, good);
 }
 
 bool top_view_survey(struct top_view *view, bool restart, struct error *error)
 {
-    json_t *totals = must(json_object());
+    json_t *summaries = must(json_array());
     bool good = true;
 
     for (size_t i = 0; i < view->conn_count; i++) {
@@ -81,8 +74,8 @@ bool top_view_survey(struct top_view *view, bool restart, struct error *error)
         conn_flush(view->conns[i]);
     }
     for (size_t i = 0; i < view->conn_count; i++)
-        good &= add_totals(totals, view->conns[i], error);
-    return keep_totals(view, totals, good);
+        good &= read_summary(summaries, view->conns[i], error);
+    return keep_totals(view, summaries, good);
 }
 
 void top_view_close(struct top_view *view)

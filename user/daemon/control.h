@@ -18,8 +18,7 @@ const char *control_directory(void);
 struct control *control_open(struct daemon *daemon, const char *path, struct error *error);
 /* Ends the clients' threads and removes the socket. */
 void control_close(struct control *control);
-/* After daemon_run(): tells whoever sent DETACH how it ended. `failure` is null if all went well.
- */
+/* After daemon_run(): tells whoever sent DETACH how it ended; `failure` is null on success. */
 void control_report_end(const char *failure);
 
 struct control_command {

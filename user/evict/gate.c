@@ -18,8 +18,7 @@ static bool cutoff_is_stale(const struct gate *gate, const struct gate_need *nee
            (double)(need->taken - gate->measured_taken) > MAX(1024, need->keys / 64);
 }
 
-/* Only a deep cut widens it: that takes a whole pass anyway, and less would take keys out of turn.
- */
+/* Only a deep cut widens it: it takes a whole pass anyway; less would take keys out of turn. */
 void gate_set(struct gate *gate, const struct sifter *sifter, const struct gate_need *need,
               uint64_t now_ms)
 {

@@ -33,8 +33,7 @@ static double written(const struct reading *from, const struct reading *to)
     return MAX(4 * (double)LESS(to->input_bytes, from->input_bytes), 2 * writes * to->key_bytes);
 }
 
-/* A rate counts once it has held for two windows: one huge write, or a table growing, is no flood.
- */
+/* A rate counts after two windows: one huge write, or a table growing, is no flood. */
 static void measure_rate(struct pace *pace, const struct reading *now)
 {
     double elapsed = (double)(now->now_us - pace->window.now_us);

@@ -30,8 +30,7 @@ bool buffers_check(struct buffers *buffers, struct conn *conn, const struct serv
         return false;
     if (!clients_ask_buffers(conn, &held))
         held.unread_replies = LESS(info->client_memory, info->clients * CLIENT_BYTES);
-    /* A huge write on its way in gets room, as it would from the server, but not the whole cache.
-     */
+    /* A huge write on its way in gets room, as from the server, but not the whole cache. */
     buffers->bytes =
         held.unread_replies + (held.large_requests > limit / 2 ? held.large_requests : 0);
     buffers->freed = reading->freed;

@@ -176,8 +176,7 @@ void heat_prefetch(const struct heat *heat, uint64_t hash)
 
 const struct slot *heat_sample(const struct heat *heat, uint64_t random)
 {
-    /* Both tables are in the order of the hashes, so what has not moved yet is the old one's end.
-     */
+    /* Both tables are in hash order, so what has not moved yet is the old one's end. */
     size_t old_page = ((random >> 32) * page_count(&heat->old)) >> 32;
     size_t page = ((random >> 32) * page_count(&heat->now)) >> 32;
 

@@ -60,8 +60,7 @@ const struct slot *heat_sample(const struct heat *heat, uint64_t random);
  * in the rest. Returns whether the tap wants it.
  */
 bool heat_touch(struct heat *heat, struct touch_event *event);
-/* Whether a read is known to have missed. Until every key has a slot, lacking one proves nothing.
- */
+/* Whether a read surely missed. Until every key has a slot, lacking one proves nothing. */
 bool heat_read_missed(const struct heat *heat, const struct touch_event *event);
 /* The server has this key: marks its slot live, and makes one with no times if there is room. */
 struct slot *heat_confirm(struct heat *heat, uint64_t hash, struct bytes name, uint64_t now_ms);

@@ -122,7 +122,6 @@ static json_t *missed_item(const struct row *row, const struct overview_source *
         item = json_pack("{so so sf}", "label", json_of_sds(label), "value",
                          json_sprintf("%s/s", text_count(rate).text), "weight", rate);
     }
-
     return item;
 }
 
@@ -131,7 +130,6 @@ static json_t *missing_finding(const struct overview_source *source)
     json_t *items = json_array();
     size_t count = 0;
     double rate = 0;
-
     struct rows rows = {0};
 
     for (size_t i = 0; i < json_array_size(source->missed); i++)

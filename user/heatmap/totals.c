@@ -29,8 +29,7 @@ static const struct measure {
      {"< 1 s", "1–10 s", "10–60 s", "1–10 min", "10–60 min", "1–6 h", "6–24 h", "1 d+"}},
 };
 
-/* From the magma scale (public domain). It only gets lighter, so it survives any colour blindness.
- */
+/* From the magma scale (public domain). It only gets lighter, which suits colour blindness. */
 const char *band_color(int band)
 {
     static const char *const colors[BANDS] = {"#2c115f", "#57157e", "#812581", "#ae347b",

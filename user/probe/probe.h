@@ -40,8 +40,7 @@ struct probe_status {
     const char *reason; /* why it is this probe */
     uint64_t switches;
     double server_cost; /* an estimate of the probe's CPU time in the server, in cores */
-    /* To add to the resident size, which counts a mapped ring twice and an unmapped one not at all.
-     */
+    /* Corrects the resident size, which counts a ring twice if mapped, and else not at all. */
     ssize_t map_bytes;
 };
 

@@ -123,16 +123,23 @@ static uint64_t socket_inode(int fds, const char *name)
     return strtoull(link + strlen(prefix), NULL, 10);
 }
 
+/* Null if the process has gone. */
+static DIR *open_descriptors(pid_t pid)
+{
+    int directory = process_open(pid, "fd", O_RDONLY | O_DIRECTORY);
+
+    return directory < 0 ? NULL : must(fdopendir(directory));
+}
+
 struct inlets inlets_owned(const struct inlets *all, pid_t pid)
 {
     struct inlets owned = {0};
-    int directory = process_open(pid, "fd", O_RDONLY | O_DIRECTORY);
+    DIR *fds = open_descriptors(pid);
 
-    if (directory < 0)
+    if (!fds)
         return owned;
-    DIR *fds = must(fdopendir(directory));
     for (const struct dirent *entry; owned.count < all->count && (entry = readdir(fds));) {
-        uint64_t inode = socket_inode(directory, entry->d_name);
+        uint64_t inode = socket_inode(dirfd(fds), entry->d_name);
 
         for (size_t i = 0; inode && i < all->count; i++) {
             if (all->items[i].inode != inode)
@@ -148,14 +155,13 @@ struct inlets inlets_owned(const struct inlets *all, pid_t pid)
 /* A bit for each table that would list one of the sockets of `pid`. */
 static unsigned tables_used(pid_t pid)
 {
-    char path[PATH_MAX];
+    DIR *fds = open_descriptors(pid);
     unsigned used = 0;
 
-    snprintf(path, sizeof(path), "/proc/%d/fd", pid);
-    DIR *fds = opendir(path);
     if (!fds)
         return 0;
     for (const struct dirent *entry; (entry = readdir(fds));) {
+        char path[PATH_MAX];
         char protocol[32] = "";
         size_t i = 0;
 
@@ -172,8 +178,7 @@ static unsigned tables_used(pid_t pid)
     return used;
 }
 
-/* A TCP table takes milliseconds to read, which a restarted server's protected keys cannot spare.
- */
+/* A TCP table takes milliseconds to read, too long for a restarted server's protected keys. */
 struct inlets inlets_of(pid_t pid)
 {
     struct inlets all = {0};

@@ -229,7 +229,6 @@ size_t capture_touch(struct capture *capture, const struct touch_event *event)
         if ((last = latest(capture, event->hash)))
             last->writing = true;
     } else if (event->kind == TOUCH_MODIFY) {
-
         note_change(capture, event);
     } else if (event->before.state >= SLOT_UNPROVEN &&
                !((last = latest(capture, event->hash)) && last->dropped)) {
@@ -332,8 +331,7 @@ static struct recorded finished(const struct capture *capture, const struct batc
     return record;
 }
 
-/* The server's evictions look like its clients' deletes, so while it evicts neither is passed on.
- */
+/* The server's evictions look like clients' deletes, so while it evicts neither is passed on. */
 static bool server_evicts(struct capture *capture)
 {
     if (capture->server_evictions != capture->daemon->info.evicted_keys) {

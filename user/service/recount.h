@@ -22,8 +22,7 @@ struct recount {
     uint64_t work_us, began_ms, ended_us, evicted_keys;
 };
 
-/* Counts a little for the rules in force, if that is due. Waits; returns the microseconds to rest.
- */
+/* Counts a little for the rules in force, if due. Waits; returns the microseconds to rest. */
 long recount_step(struct recount *recount, struct conn *conn);
 /* Whether no key has changed since `holdings` were counted. */
 bool recount_is_current(const struct recount *recount);

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/turn.h"
+#include "evict/pool.h"
 #include "evict/sampler.h"
 #include "server/keys.h"
 #include "service/traffic.h"
@@ -23,18 +24,11 @@ struct pass {
     uint64_t work_ms, ended_ms;
 };
 
-/* A key whose size has been asked for. */
-struct asked_key {
-    sds name;
-    int db;
-    uint64_t hash;
-};
-
 struct survey {
     struct sampler sampler;
     struct crowds *crowds;
     uint64_t crowds_heeded;
-    struct asked_key *asked;
+    struct candidate **asked; /* keys whose size has been asked for */
     size_t asked_count, asked_room;
     struct pass running, finished;
     struct leaders biggest;
@@ -54,7 +48,6 @@ static void *open_survey(struct daemon *daemon)
 
 static void clear_pass(struct pass *pass)
 {
-
     rows_free(&pass->prefixes);
     *pass = (struct pass){0};
 }
@@ -147,8 +140,7 @@ static void meet_key(void *state, int db, struct bytes name, uint64_t hash, stru
         return;
     }
     RESERVE(survey->asked, survey->asked_room, survey->asked_count + 1);
-    survey->asked[survey->asked_count++] =
-        (struct asked_key){must(sdsnewlen(name.data, name.len)), db, hash};
+    survey->asked[survey->asked_count++] = candidate_new(db, name, hash);
 }
 
 static void walk_batch(struct survey *survey, const struct daemon *daemon, struct conn *conn)
@@ -156,14 +148,14 @@ static void walk_batch(struct survey *survey, const struct daemon *daemon, struc
     sampler_queue(&survey->sampler, conn, &daemon->info, BATCH_KEYS);
     sampler_read(&survey->sampler, conn, daemon->heat, meet_key, survey);
     for (size_t i = 0; i < survey->asked_count; i++)
-        keys_queue_size(conn, survey->asked[i].db, bytes_of_sds(survey->asked[i].name));
+        keys_queue_size(conn, survey->asked[i]->db, candidate_name(survey->asked[i]));
     for (size_t i = 0; i < survey->asked_count; i++) {
-        struct asked_key *key = &survey->asked[i];
+        struct candidate *key = survey->asked[i];
         int64_t size = keys_read_size(conn);
 
         if (size != KEY_MISSING)
-            note_key(survey, key->hash, key->db, bytes_of_sds(key->name), (double)size);
-        sdsfree(key->name);
+            note_key(survey, key->hash, key->db, candidate_name(key), (double)size);
+        free(key);
     }
     survey->asked_count = 0;
 }

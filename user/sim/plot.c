@@ -39,7 +39,6 @@ struct plot {
 /* `anchor` is 0 for the text's left end, 1 for its right. */
 static void label(cairo_t *pen, double x, double y, double anchor, const char *text)
 {
-
     canvas_set_color(pen, INK);
     cairo_move_to(pen, x - anchor * canvas_text_width(pen, text), y + 4.5);
     cairo_show_text(pen, text);

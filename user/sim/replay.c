@@ -217,8 +217,7 @@ static void load_past(struct run *run, struct past past)
             .ttl_ms = filler ? past.filler_ttl_ms : trace->keys[key].ttl_ms,
         };
 
-        /* Shuffled and in one millisecond, so that no policy can tell which of them will be read.
-         */
+        /* Shuffled and in one millisecond, so that no policy can tell which will be read. */
         if (filler || trace->keys[key].predates)
             store(run, &request);
     }

@@ -37,8 +37,7 @@ struct replay_result {
     uint64_t evictions, refused_writes;
     /* The misses that no memory would cure. */
     uint64_t first_misses, absent_misses, expired_misses, deleted_misses;
-    /* Only for a sample: over its keys, the sums of reads times reads, and of reads times misses.
-     */
+    /* For a sample: over its keys, the sums of reads times reads, and of reads times misses. */
     double reads_squared, reads_by_misses;
 };
 
