@@ -47,6 +47,12 @@ def count(server, prefix, db=0):
     return len(server.keys(prefix + "*", db))
 
 
+def wait_all_counted(daemon, server, written):
+    """Of so many keys, keyheat has counted each that is gone. It may still be evicting a few."""
+    wait_until(lambda: daemon.status()["evicted_keys"] == written - server.client.dbsize() > 0,
+               "evicted_keys to match the keys that are gone")
+
+
 def cold_and_hot(server, db=0):
     """8,000 keys `cold:` and 2,000 `hot:`. Only the reads tell that the hot ones should stay."""
     server.fill("hot:", 2000, size=400, db=db)

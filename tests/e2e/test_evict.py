@@ -4,7 +4,7 @@ import redis
 
 from harness import MB, stays, wait_until
 from pressure import (LOWEST_FILL, assert_only_cold_keys_go, cold_and_hot, count, no_spin, shrink,
-                      wait_held, wait_quiet)
+                      wait_all_counted, wait_held, wait_quiet)
 
 GROUPS = ("lrm", "lru", "lfu", "ttl")
 PERSISTENT, EXPIRING = 1000, 4000
@@ -140,7 +140,8 @@ def test_one_huge_write_may_overshoot_and_is_made_good(lab, server, backstop):
     wait_quiet(server)
     assert server.client.exists("huge")
     assert server.memory() > 0.9 * 40 * MB
-    assert backstop or daemon.status()["evicted_keys"] == 8500 - count(server, "k") > 0
+    if not backstop:
+        wait_all_counted(daemon, server, 8501)
 
 
 def test_keys_of_every_type_and_name_can_be_evicted(lab, server):
@@ -163,7 +164,7 @@ def test_each_way_that_a_key_can_go_is_counted_apart(lab, server):
     shrink(daemon, server, 0.2)
     status = daemon.status()
     assert (status["expired_keys"], status["server_evicted_keys"]) == (30, 0)
-    assert status["evicted_keys"] == 9500 - server.client.dbsize()
+    wait_all_counted(daemon, server, 9500)
 
 
 @pytest.mark.matrix

@@ -6,6 +6,7 @@ import signal
 import pytest
 from harness import wait_until
 from harness.daemon import KEYHEAT
+from pressure import shrink
 
 
 def start(lab, daemon, name, *args):
@@ -60,7 +61,19 @@ def test_names_sizes_and_ttls_as_csv(lab, server):
     assert replay(lab, "live.csv", "1mb")["misses"] == 1
 
 
-def test_evictions_are_not_recorded_as_deletes(lab, server):
+@pytest.mark.parametrize("probe", ["function", "batch"])
+def test_evictions_are_not_recorded_as_deletes(lab, server, probe):
+    daemon = lab.attach(server, probe=probe, maxmemory_policy="allkeys-lru")
+    server.fill("k:", 30000)
+    recorder = start(lab, daemon, "live.csv", "--names")
+    shrink(daemon, server, 0.5)
+    server.call("SET", "gone", 1), server.call("DEL", "gone")
+    stop(recorder)
+    rows = csv.DictReader((lab.dir / "live.csv").read_text().splitlines())
+    assert [row["key"] for row in rows if row["op"] == "del"] == ["gone"]
+
+
+def test_a_recording_under_eviction_replays_as_if_there_were_room(lab, server):
     daemon = lab.attach(server, maxmemory="6mb", maxmemory_policy="allkeys-lru")
     recorder = start(lab, daemon, "live.trace")
     live = lab.load(server, pattern="sequence", keys=2500, look_aside=True, size=4000,

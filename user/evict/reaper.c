@@ -206,8 +206,10 @@ static void queue_group(struct reaper *reaper, struct conn *conn, struct victim 
     } else {
         argv[argc++] = bytes_of(reaper->method == BY_EXPIRY ? "PEXPIREAT" : "UNLINK");
     }
-    for (size_t i = 0; i < group->group; i++)
+    for (size_t i = 0; i < group->group; i++) {
         argv[argc++] = candidate_name(group[i].candidate);
+        hashset_add(&reaper->scene->doomed, group[i].candidate->hash);
+    }
     if (reaper->method == BY_EXPIRY) {
         argv[argc++] = bytes_of("1");
         argv[argc++] = bytes_of("XX");
@@ -385,10 +387,16 @@ void reaper_read(struct reaper *reaper, struct conn *conn)
 
 void reaper_finish(struct reaper *reaper, struct conn *conn)
 {
+    struct scene *scene = reaper->scene;
+
     announce(reaper, conn);
-    for (size_t i = 0; i < reaper->count; i++)
-        drop(&reaper->victims[i]);
-    reaper->count = 0;
+    if (reaper->count && *scene->probe)
+        probe_drain(*scene->probe); /* while these deletes are still known as ours */
+    for (struct victim *victim = reaper->victims; reaper->count; reaper->count--, victim++) {
+        if (victim->candidate)
+            hashset_remove(&scene->doomed, victim->candidate->hash);
+        drop(victim);
+    }
 }
 
 void reaper_reset(struct reaper *reaper)

@@ -1,6 +1,7 @@
 /* What the parts that evict share: the settings, the server's state, the heat and the totals. */
 #pragma once
 
+#include "base/hashset.h"
 #include "evict/eviction.h"
 #include "settings/settings.h"
 
@@ -24,6 +25,8 @@ struct scene {
 
     /* Batches of deletes under way. CONFIG SET flips `parity`, and waits for the older ones. */
     unsigned deleting[2], parity;
+    struct hashset
+        doomed; /* their keys: what the probe sees deleted of these is no client's doing */
     uint64_t evicted_keys, evicted_bytes, dry_run_keys;
 };
 

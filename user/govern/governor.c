@@ -21,6 +21,7 @@ void governor_init(struct governor *governor, struct scene *scene, const char *s
 void governor_free(struct governor *governor)
 {
     evictor_reset(&governor->evictor);
+    hashset_clear(&governor->scene->doomed);
 }
 
 void governor_begin(struct governor *governor)

@@ -234,11 +234,6 @@ static void touched(void *state, const struct touch_event *event)
         ring(adviser);
 }
 
-static void evicted(void *state, const struct eviction *eviction)
-{
-    capture_eviction(((struct adviser *)state)->capture, eviction);
-}
-
 static json_t *facts(const struct adviser *adviser)
 {
     const struct daemon *daemon = adviser->daemon;
@@ -294,7 +289,6 @@ static const struct service advise_service = {
     .tick = tick,
     .widen_tap = widen_tap,
     .touched = touched,
-    .evicted = evicted,
 };
 SERVICE(advise_service);
 

@@ -29,7 +29,6 @@ struct pending {
     bool doubted : 1;  /* a read that may have been a hit or a miss */
     bool answered : 1; /* a miss that a write followed */
     bool writing : 1;  /* the key has since been looked up to be written */
-    bool dropped : 1;
 };
 
 struct batch {
@@ -40,6 +39,7 @@ struct batch {
     int64_t idle_writes; /* look-ups for writing less changes, scaled to all keys */
     uint64_t accesses, modifications, dropped_names; /* on the board at the start */
     bool census_done;                                /* likewise */
+    bool has_deletes;
 };
 
 struct capture {
@@ -231,25 +231,10 @@ size_t capture_touch(struct capture *capture, const struct touch_event *event)
     } else if (event->kind == TOUCH_MODIFY) {
         note_change(capture, event);
     } else if (event->before.state >= SLOT_UNPROVEN &&
-               !((last = latest(capture, event->hash)) && last->dropped)) {
-        add(capture, event, EVENT_DELETE);
+               !hashset_has(&capture->daemon->scene.doomed, event->hash)) {
+        batch->has_deletes |= add(capture, event, EVENT_DELETE) != NULL;
     }
     return batch->count;
-}
-
-/* An eviction is no part of the traffic. The probe may tell of it before this call or after. */
-void capture_eviction(struct capture *capture, const struct eviction *eviction)
-{
-    if (eviction->dry_run || tap_key_rank(eviction->hash) >= capture->share)
-        return;
-    struct pending *last = latest(capture, eviction->hash);
-    struct touch_event touch = {
-        .hash = eviction->hash, .name = bytes_of(""), .before = eviction->slot};
-
-    if (!last || last->op != EVENT_DELETE)
-        last = add(capture, &touch, EVENT_DELETE);
-    if (last)
-        last->dropped = true;
 }
 
 static struct bytes name_of(const struct batch *batch, const struct pending *event)
@@ -355,13 +340,15 @@ struct capture_counts capture_collect(struct capture *capture, struct conn *conn
                    batch.idle_writes;
     if (conn && sink)
         measure(capture, conn, &batch);
+    if (sink && batch.has_deletes && capture->daemon->info.maxmemory)
+        daemon_refresh(capture->daemon);
 
     bool deletes = !server_evicts(capture);
     for (size_t i = 0; sink && i < batch.count; i++) {
         const struct pending *event = &batch.events[i];
         struct recorded record = finished(capture, &batch, event);
 
-        if (!event->dropped && (deletes || event->op != EVENT_DELETE))
+        if (deletes || event->op != EVENT_DELETE)
             sink(context, &record, tally_value(event->reads));
         if (i % EVENTS_PER_TURN == EVENTS_PER_TURN - 1)
             turn_pass();

@@ -24,7 +24,6 @@ void capture_set_share(struct capture *capture, uint32_t share);
 uint32_t capture_share(const struct capture *capture);
 /* Returns how many events are waiting. */
 size_t capture_touch(struct capture *capture, const struct touch_event *event);
-void capture_eviction(struct capture *capture, const struct eviction *eviction);
 /* Whether collecting now would ask the server anything. */
 bool capture_has_questions(const struct capture *capture);
 

@@ -49,14 +49,6 @@ static void touched(void *state, const struct touch_event *event)
         capture_touch(recorder->capture, event);
 }
 
-static void evicted(void *state, const struct eviction *eviction)
-{
-    struct recorder *recorder = state;
-
-    if (recorder->capture)
-        capture_eviction(recorder->capture, eviction);
-}
-
 static void end(void *state)
 {
     struct recorder *recorder = state;
@@ -131,11 +123,8 @@ static void run(struct daemon *daemon, struct control_client *client, size_t arg
         reply_error(client, "syntax error: send RECORD START one_in names, then RECORD NEXT");
 }
 
-static const struct service record_service = {.open = open_recorder,
-                                              .close = free,
-                                              .widen_tap = widen_tap,
-                                              .touched = touched,
-                                              .evicted = evicted};
+static const struct service record_service = {
+    .open = open_recorder, .close = free, .widen_tap = widen_tap, .touched = touched};
 SERVICE(record_service);
 
 static const struct control_command record_command = {"record", -2, run};
