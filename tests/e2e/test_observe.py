@@ -1,7 +1,7 @@
 """What the probes record, with the server's own counters as the oracle."""
 import pytest
 
-from harness import MB, stays, wait_until
+from harness import KEYHEAT, MB, stays, wait_until
 from pressure import count, server_settings, shrink
 
 # Every access adds exactly one to the counter.
@@ -141,6 +141,18 @@ def test_keyheats_own_commands_add_no_heat_and_no_hits(lab, server):
     expected = {"keyspace_hits": 7, "keyspace_misses": 3, "observed_accesses": 5011}
     daemon.wait_status(lambda now: {name: now[name] - before[name] for name in expected}
                        == expected, f"the counts to have grown by {expected}", 5)
+
+
+def test_the_count_of_hits_stands_still_during_keyheats_own_look_ups(lab, server):
+    server.fill("k:", 50000, ttl=9000)
+    daemon = lab.attach(server)
+    server.read("k:", 1000)
+    daemon.call("CONFIG", "RESETSTAT")
+    export = lab.spawn(KEYHEAT, "heatmap", "--control", daemon.control, "-o", "keys.csv")
+    while export.running():
+        assert daemon.status()["keyspace_hits"] == 0
+    server.read("k:", 7)
+    assert export.wait() == 0 and daemon.status()["keyspace_hits"] == 7
 
 
 def test_with_no_limit_or_policy_named_it_only_observes(lab):

@@ -200,6 +200,7 @@ static void queue_group(struct reaper *reaper, struct conn *conn, struct victim 
     }
     if (reaper->method == BY_SCRIPT) {
         snprintf(count, sizeof(count), "%zu", group->group);
+        conn_expect_lookups(conn, group->group);
         argv[argc++] = bytes_of("EVAL");
         argv[argc++] = bytes_of(delete_if_volatile);
         argv[argc++] = bytes_of(count);

@@ -36,6 +36,9 @@ struct conn {
     char *output;
     size_t sent, len, size;
     uint64_t queued, answered; /* commands */
+    uint64_t lookups;          /* this connection's part of the server's `own_pending` */
+    bool redirected;
+    char redirect[96];
 
     struct select *selects; /* those from `confirmed` on await their reply */
     size_t confirmed, select_count, select_room;
@@ -53,10 +56,38 @@ static struct conn *conn_new(struct server *server, struct stream stream)
     return conn;
 }
 
+void conn_expect_lookups(struct conn *conn, size_t count)
+{
+    conn->lookups += count;
+    conn->server->own_pending += count;
+}
+
+static void settle_lookups(struct conn *conn)
+{
+    if (conn->lookups)
+        conn->server->own_pending -= conn->lookups;
+    conn->lookups = 0;
+}
+
+void conn_note_redirect(struct conn *conn, const char *text)
+{
+    snprintf(conn->redirect, sizeof(conn->redirect), "%s", text);
+    conn->redirected = true;
+}
+
+const char *conn_take_redirect(struct conn *conn)
+{
+    bool redirected = conn->redirected;
+
+    conn->redirected = false;
+    return redirected ? conn->redirect : NULL;
+}
+
 void conn_close(struct conn *conn)
 {
     if (!conn)
         return;
+    settle_lookups(conn);
     stream_close(&conn->stream);
     replies_free(conn->replies);
     free(conn->output);
@@ -262,7 +293,8 @@ static const redisReply *read_reply(struct conn *conn)
     while (!conn->failed) {
         conn->failed = replies_next(conn->replies, &reply, &conn->failure) < 0;
         if (reply) {
-            conn->answered++;
+            if (++conn->answered == conn->queued)
+                settle_lookups(conn);
             break;
         }
         if (!conn->failed)

@@ -122,10 +122,13 @@ bool info_read(struct conn *conn, struct server_info *info)
         return false;
     info_parse(info, reply->str);
     if (info->raw_hits < hits || info->raw_misses < misses) /* CONFIG RESETSTAT */
-        server->own_hits = server->own_misses = 0;
+        server->own_hits = server->own_misses = info->hits = info->misses = 0;
     info->lookups = info->raw_hits + info->raw_misses;
-    info->hits = LESS(info->raw_hits, server->own_hits);
-    info->misses = LESS(info->raw_misses, server->own_misses);
+    /* While our own look-ups are under way only a lower bound is known, and a counter must not
+     * fall. */
+    info->hits = MAX(info->hits, LESS(info->raw_hits, server->own_hits + server->own_pending));
+    info->misses =
+        MAX(info->misses, LESS(info->raw_misses, server->own_misses + server->own_pending));
     return true;
 }
 

@@ -60,8 +60,13 @@ const redisReply *keys_read_scan(struct conn *conn, uint64_t *cursor)
 
 static int64_t integer_or_missing(struct conn *conn, const redisReply *reply, const char *command)
 {
-    if (!reply || reply->type == REDIS_REPLY_NIL || reply_is_redirect(reply))
+    if (!reply || reply->type == REDIS_REPLY_NIL)
         return KEY_MISSING;
+    /* A cluster that is down says nothing of any key, so that is a failure. */
+    if (reply_is_redirect(reply) && !reply_is_error(reply, "CLUSTERDOWN The cluster is down")) {
+        conn_note_redirect(conn, reply->str);
+        return KEY_MISSING;
+    }
     return reply_expect(conn, reply, REDIS_REPLY_INTEGER, command) ? reply->integer : KEY_MISSING;
 }
 
@@ -86,6 +91,7 @@ void keys_queue_ttl(struct conn *conn, int db, struct bytes name)
 {
     conn_select(conn, db);
     conn_queue(conn, 2, (struct bytes[]){bytes_of("PTTL"), name});
+    conn_expect_lookups(conn, 1);
 }
 
 int64_t keys_read_ttl(struct conn *conn)
@@ -102,6 +108,7 @@ void keys_queue_history(struct conn *conn, int db, struct bytes name, bool lfu)
     conn_select(conn, db);
     conn_queue(conn, 3,
                (struct bytes[]){bytes_of("OBJECT"), bytes_of(lfu ? "FREQ" : "IDLETIME"), name});
+    conn_expect_lookups(conn, 1);
 }
 
 int64_t keys_read_history(struct conn *conn)

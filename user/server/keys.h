@@ -25,7 +25,7 @@ void keys_queue_scan(struct conn *conn, int db, uint64_t cursor, size_t count,
 /* The array of names, which lasts until the next reply is read; null after a failure. */
 const redisReply *keys_read_scan(struct conn *conn, uint64_t *cursor);
 
-/* Each answer is KEY_MISSING for a key that is gone, has moved to another node, or on failure. */
+/* Each answer is KEY_MISSING for a key that is gone, on failure, or with conn_take_redirect(). */
 void keys_queue_size(struct conn *conn, int db, struct bytes name);
 int64_t keys_read_size(struct conn *conn);
 

@@ -262,6 +262,7 @@ int server_find_again(struct server *server, struct error *error)
         return result;
     memcpy(next.id, server->id, sizeof(next.id));
     next.cluster = server->cluster;
+    next.own_pending = server->own_pending;
     if (next.pid == server->pid && next.start_time == server->start_time) {
         next.own_hits = server->own_hits;
         next.own_misses = server->own_misses;

@@ -33,6 +33,7 @@ struct server {
     bool cluster; /* set by whoever has read its INFO */
     /* keyheat's own look-ups, which the server counts as its hits and misses. */
     uint64_t own_hits, own_misses;
+    uint64_t own_pending; /* at most so many more are under way */
     /* server_find_again()'s: when it last looked at all processes, and the last two latest pids. */
     uint64_t swept_ms;
     pid_t swept_pids[2];
