@@ -8,6 +8,7 @@ import redis
 
 from harness import MB, stays, wait_until
 from harness.faults import Stampede
+from harness.proofs import wait_attached
 from harness.rules import holds, rule, wait_rule
 from harness.server import encode
 from pressure import no_spin
@@ -158,7 +159,6 @@ def test_protection_that_a_restart_would_defeat_is_refused(lab, saving):
     assert refused.wait() == 1 and "after a restart the server would load more" in refused.log()
     assert server.config("maxmemory") == str(6 * MB)
     keyheat = lab.attach(server, protect="s:*")
-    assert "own allkeys-lru can take protected keys" in keyheat.run("status").stdout
     for limit in "12mb", "12mb", "0":
         with pytest.raises(redis.ResponseError, match="after a restart"):
             keyheat.set(maxmemory=limit)
@@ -170,8 +170,20 @@ def test_protection_that_a_restart_would_defeat_is_refused(lab, saving):
     with pytest.raises(redis.ResponseError, match="after a restart"):
         keyheat.set(maxmemory="20mb")
     server.restart(maxmemory="12mb", maxmemory_policy="noeviction")
-    assert keyheat.wait_state("governing")["protection_gap"] == ""
+    keyheat.wait_state("governing")
     keyheat.set(maxmemory="20mb")
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_the_caution_ends_only_if_a_detach_leaves_noeviction(lab, named):
+    server = lab.server(**LIMITED)
+    keyheat = lab.attach(server, protect="s:*", maxmemory_policy="allkeys-lru" if named else None)
+    assert "own allkeys-lru can take protected keys" in keyheat.run("status").stdout
+    server.restart(maxmemory_policy="noeviction")
+    status = wait_attached(keyheat, server.pid, "governing")
+    assert status["maxmemory_policy"] == "allkeys-lru" and bool(status["protection_gap"]) != named
+    keyheat.detach()
+    assert server.config("maxmemory-policy") == ("noeviction" if named else "allkeys-lru")
 
 
 def test_refused_settings_delete_nothing(lab):

@@ -20,7 +20,8 @@ static struct server_limits limits_of(const struct server_info *info)
     return limits;
 }
 
-void backstop_begin(struct backstop *backstop, const struct server_info *info)
+void backstop_begin(struct backstop *backstop, const struct server_info *info,
+                    const struct settings *settings)
 {
     struct server_limits found = limits_of(info);
     bool first = !backstop->run_id[0];
@@ -37,6 +38,10 @@ void backstop_begin(struct backstop *backstop, const struct server_info *info)
         backstop->tenacity = 0;
     }
     backstop->starts_halted = !first && halted && !halted_by_us;
+    /* That may be the operator's doing, for the protected keys' sake: a detach must not undo it. */
+    if (backstop->starts_halted && settings->policy_named &&
+        rules_have(settings->rules, RULE_PROTECT))
+        memcpy(backstop->original.policy, found.policy, sizeof(found.policy));
     backstop->softened = false;
     snprintf(backstop->run_id, sizeof(backstop->run_id), "%s", info->run_id);
     backstop->unwritable[0] = '\0';

@@ -33,7 +33,8 @@ struct backstop {
 };
 
 /* Meets a server process for the first time. */
-void backstop_begin(struct backstop *backstop, const struct server_info *info);
+void backstop_begin(struct backstop *backstop, const struct server_info *info,
+                    const struct settings *settings);
 /* Takes over what the operator changed on the server. Returns whether `settings` changed. */
 bool backstop_follow(struct backstop *backstop, const struct server_info *info,
                      struct settings *settings);

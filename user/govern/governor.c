@@ -26,7 +26,7 @@ void governor_free(struct governor *governor)
 
 void governor_begin(struct governor *governor)
 {
-    backstop_begin(&governor->backstop, governor->scene->info);
+    backstop_begin(&governor->backstop, governor->scene->info, governor->scene->settings);
     evictor_reset(&governor->evictor);
     governor->pace = (struct pace){0};
     governor->buffers = (struct buffers){0};
@@ -167,11 +167,11 @@ static void make_plan(struct governor *governor, struct conn *conn)
 /* A daemon outside the server cannot close this gap, so the operator is told how to. */
 static void warn_of_restarts(struct governor *governor)
 {
-    bool exposed = restart_exposes(&governor->backstop, governor->scene->settings);
+    struct error warning = restart_warning(&governor->backstop, governor->scene->settings);
 
-    if (exposed && !governor->warned_of_restarts)
-        log_line("%s", restart_warning(&governor->backstop, governor->scene->settings).text);
-    governor->warned_of_restarts = exposed;
+    if (warning.text[0] && !governor->warned_of_restarts)
+        log_line("%s", warning.text);
+    governor->warned_of_restarts = warning.text[0];
 }
 
 static void keep_backstop(struct governor *governor, struct conn *conn)

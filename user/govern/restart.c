@@ -5,20 +5,21 @@
 #include "base/text.h"
 #include "server/keys.h"
 
-bool restart_exposes(const struct backstop *backstop, const struct settings *settings)
+static bool is_exposed(const struct backstop *backstop, const struct settings *settings)
 {
     return rules_have(settings->rules, RULE_PROTECT) && !settings->dry_run &&
-           !backstop->starts_halted && backstop_evicts(&backstop->original);
+           backstop_evicts(&backstop->original);
 }
 
 struct error restart_warning(const struct backstop *backstop, const struct settings *settings)
 {
     struct error warning = {""};
 
-    if (restart_exposes(backstop, settings))
+    if (is_exposed(backstop, settings))
         fail(&warning, 0,
              "once keyheat is stopped, or if the server restarts without it, the server's own "
-             "%s can take protected keys; put `maxmemory-policy noeviction` in its config file",
+             "%s can take protected keys; put `maxmemory-policy noeviction` in its config file, "
+             "and give keyheat the real policy",
              backstop->original.policy);
     return warning;
 }
@@ -26,7 +27,8 @@ struct error restart_warning(const struct backstop *backstop, const struct setti
 /* The most that a restarted server would evict at once: before any command, keyheat's included. */
 static uint64_t bytes_at_risk(const struct backstop *backstop, const struct settings *settings)
 {
-    if (!settings || !settings->maxmemory_named || !restart_exposes(backstop, settings))
+    if (!settings || !settings->maxmemory_named || backstop->starts_halted ||
+        !is_exposed(backstop, settings))
         return 0;
     return LESS(settings->maxmemory ?: UINT64_MAX, backstop->original.maxmemory);
 }
