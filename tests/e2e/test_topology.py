@@ -218,3 +218,14 @@ def test_a_cluster_replica_reports_its_keys_and_holds_a_quota_once_promoted(lab)
     Cluster.ask(replica, "FAILOVER", "TAKEOVER")
     wait_until(lambda: len(replica.keys("t:*")) < 1000, "the quota to hold")
     assert len(replica.keys("s:*")) == 50 and replica.evicted() == 0
+
+
+@pytest.mark.parametrize("probe", ["function", "batch"])
+def test_writes_that_follow_a_slow_snapshot_are_seen(lab, probe):
+    primary, replica = lab.server(rdb_key_save_delay=5000, **QUICK_SYNC), lab.server(**QUICK_SYNC)
+    primary.fill("t:", 100, size=1000)
+    daemon = lab.attach(replica, probe=probe)
+    replica.call("REPLICAOF", "127.0.0.1", primary.port)
+    wait_synced(primary, replica)
+    wait_until(lambda: primary.call("INCR", "n") and daemon.json("explain", "n")["writes"],
+               "replicated writes to add heat")

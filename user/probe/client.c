@@ -1,5 +1,7 @@
 #include "probe/client.h"
 
+#include "base/util.h"
+
 #define GUESSES_PER_READ 4
 #define TLS_HANDSHAKE    0x16
 
@@ -49,13 +51,27 @@ static bool follow(struct client *client, uint32_t gap, struct bytes input)
     return false;
 }
 
+/*
+ * The link to a primary becomes a client once the snapshot has passed. Any other socket that only
+ * looks like one is given half as many chances each time.
+ */
+static bool deserves_survey(struct client *client, struct bytes input)
+{
+    if (!bytes_start_with(input, "*") || !memmem(input.data, MIN(input.len, 12), "\r\n$", 3))
+        return false;
+    client->lookalikes++;
+    return powerof2(client->lookalikes);
+}
+
 bool client_feed(struct client *client, uint32_t offset, struct bytes input)
 {
     uint32_t gap = offset - client->offset;
 
     client->offset = offset + input.len;
-    if (client->state == CLIENT_FOREIGN)
+    if (client->state == CLIENT_FOREIGN && !deserves_survey(client, input))
         return false;
+    if (client->state == CLIENT_FOREIGN)
+        client->state = CLIENT_ADRIFT;
     if (client->state == CLIENT_ADRIFT || !follow(client, gap, input))
         guess(client, input);
     if (client->state == CLIENT_FOLLOWED)

@@ -23,6 +23,7 @@ struct client {
     uint32_t read_to;       /* for the reader: where the server was known to be */
     uint64_t guessed_bytes; /* since the guess began */
     uint64_t guessed_from;  /* `request.commands` then */
+    uint64_t lookalikes;    /* reads that began like a command while it was foreign */
     bool known;             /* to be a client */
     uint64_t missed_bytes;  /* not believed; the reader clears it */
     uint64_t value_gaps;    /* bytes that were not seen, and not needed; likewise */
