@@ -109,6 +109,16 @@ def test_a_grown_hash_is_the_biggest_key_without_a_full_scan(lab, server):
     assert "grown" not in names(kh, "--by", "size")
 
 
+def test_scan_finds_the_next_biggest_keys_once_the_biggest_have_gone(lab, server):
+    server.fill("small:", 5000)
+    server.fill("middle:", 1, size=2000)
+    server.fill("big:", 2000, size=5000)
+    kh = lab.attach(server)
+    assert names(kh, "--by", "size", "--scan")[0].startswith("big:")
+    server.pipe(("DEL", f"big:{i}") for i in range(2000))
+    assert names(kh, "--by", "size", "--scan")[0] == "middle:0"
+
+
 def test_scan_finds_big_keys_that_nobody_touches(lab, server):
     lab.load(server, writes=1, pattern="sequence", requests=60000, pipeline=500, size=10).result()
     for number in range(1, 6):

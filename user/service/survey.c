@@ -165,6 +165,7 @@ static void forget_passes(struct survey *survey)
     sampler_restart(&survey->sampler);
     clear_pass(&survey->running);
     clear_pass(&survey->finished);
+    leaders_clear(&survey->biggest);
     survey->crowds_heeded = survey->crowds->learned;
 }
 
