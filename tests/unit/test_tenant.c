@@ -22,6 +22,7 @@ static struct tenant tenant_of(const struct rule *rule, int keys, uint64_t seed)
 {
     struct tenant tenant = {.rule = rule,
                             .ledger = {.room = 1000, .quota_bytes = rule->quota_bytes},
+                            .passed_ms = NOW_MS - 1,
                             .checked_ms = NOW_MS};
 
     for (int i = 0; i < keys; i++)
@@ -44,13 +45,15 @@ static void a_tenant_must_be_over_twice_and_is_then_held_just_under(void **state
     assert_true(settled_excess(&tenant, NOW_MS) == 0);
     assert_true(tenant_excess(&tenant, 1e9, NOW_MS) == 0);
     ledger_note(&tenant.ledger, key(1, 100), KEY_BYTES, 1);
-    assert_true(tenant_excess(&tenant, 0, NOW_MS) == 0);
-    assert_true(fabs(tenant_excess(&tenant, 0, NOW_MS) - 2 * KEY_BYTES) < 1);
-    assert_true(fabs(tenant_excess(&tenant, 1e9, NOW_MS) - 9 * KEY_BYTES) < 1);
+    assert_true(settled_excess(&tenant, NOW_MS) == 0);
+    tenant.checked_ms = NOW_MS + 1;
+    assert_true(tenant_excess(&tenant, 0, NOW_MS + 1) == 0);
+    assert_true(fabs(tenant_excess(&tenant, 0, NOW_MS + 1) - 2 * KEY_BYTES) < 1);
+    assert_true(fabs(tenant_excess(&tenant, 1e9, NOW_MS + 1) - 9 * KEY_BYTES) < 1);
 
     for (int i = 0; i < 20; i++)
         tenant_forget(&tenant, key(1, i).hash);
-    assert_true(settled_excess(&tenant, NOW_MS) == 0);
+    assert_true(settled_excess(&tenant, NOW_MS + 1) == 0);
     assert_false(tenant_is_held(&tenant));
     tenant_clear(&tenant);
 }
@@ -70,7 +73,6 @@ static void doubtful_figures_are_checked_before_they_cost_a_key(void **state)
     assert_true(settled_excess(&tenant, NOW_MS + 60000) == 0);
     assert_true(tenant_needs_check(&tenant, false, NOW_MS + 60000));
 
-    tenant.blind = true;
     tenant.passed_ms = 0;
     assert_true(settled_excess(&tenant, NOW_MS + 1) == 0);
     assert_true(tenant_needs_check(&tenant, false, NOW_MS + 1));

@@ -37,6 +37,8 @@ struct conn *control_server(struct control_client *client)
         reply_error(client, "the server has ended, and none has taken its place yet");
     else if (!client->server)
         reply_error(client, "%s", error.text);
+    else
+        conn_take_redirect(client->server); /* an earlier command's */
     client->server_used_ms = clock_ms();
     return client->server;
 }

@@ -178,6 +178,8 @@ bool books_touched(struct books *books, const struct touch_event *event)
     struct book *book = books_find(books, event->db, event->name);
     size_t waiting = books->changed.count;
 
+    books->turnover.deletions += event->kind == TOUCH_DELETE;
+    books->turnover.writes += event->kind != TOUCH_DELETE;
     if (event->name_cut || (book && books->changed.memory > CHANGED_BYTES)) {
         add_unseen(books, 1);
         books_want(books, book ? RECOUNT_NOW : RECOUNT_SOON);
@@ -208,6 +210,7 @@ void books_evicted(struct books *books, const struct eviction *eviction)
                             : books_find(books, eviction->db, eviction->name);
 
     books->named_evictions += !eviction->dry_run;
+    books->turnover.deletions += !eviction->dry_run;
     if (book && !eviction->dry_run) {
         forget(books, book, eviction->hash);
     } else if (book && eviction->quota) {
@@ -252,6 +255,23 @@ static void share_rosters(struct books *books)
     }
 }
 
+/* A cluster node gains and loses whole slots in ways that no probe sees. */
+static void audit_key_count(struct books *books)
+{
+    const struct server_info *info = &books->daemon->info;
+    struct turnover now = books->turnover;
+    struct turnover earlier = books->earlier_turnover; /* the probes are ahead of INFO */
+
+    if (!advance(&books->server_commands, info->commands))
+        return;
+    add_unseen(books, LESS(books->server_keys, info->keys + now.deletions + earlier.deletions));
+    if (info->keys > books->server_keys + now.writes + earlier.writes)
+        books_want(books, RECOUNT_SOON);
+    books->server_keys = info->keys;
+    books->earlier_turnover = now;
+    books->turnover = (struct turnover){0};
+}
+
 void books_review(struct books *books)
 {
     const struct daemon *daemon = books->daemon;
@@ -272,7 +292,8 @@ void books_review(struct books *books)
     }
     /* Only the function probe sees what the server and its scripts delete. */
     add_unseen(books, probe.batch ? unnamed : 0);
-    for (size_t i = 0; i < books->count; i++)
-        books->all[i].tenant.blind = probe.batch;
+    books->turnover.deletions += unnamed;
+    if (daemon->info.cluster)
+        audit_key_count(books);
     share_rosters(books);
 }

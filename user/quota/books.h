@@ -56,6 +56,12 @@ struct books {
     uint64_t dropped, upheavals, unnamed, watching_since_ms;
     uint64_t named_evictions;
 
+    /* What may explain a change in the server's number of keys: since its last INFO, and before. */
+    struct turnover {
+        uint64_t writes, deletions;
+    } turnover, earlier_turnover;
+    uint64_t server_keys, server_commands; /* in that INFO */
+
     struct sampler scan;
     bool scanning;   /* in this round */
     bool recounting; /* the scan under way measures what it finds */

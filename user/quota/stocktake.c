@@ -153,6 +153,8 @@ void stocktake_read(struct books *books, struct conn *conn)
             take_size(books, keyset_at(&books->asked, i), size);
     }
     keyset_clear(&books->asked);
+    if (conn_take_redirect(conn))
+        books_want(books, RECOUNT_SOON); /* the key's slot may be on its way here */
     if (books->scanning)
         sampler_read(&books->scan, conn, books->daemon->heat, visit, books);
     if (conn_failure(conn))

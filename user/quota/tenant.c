@@ -2,7 +2,7 @@
  * A wrong figure must not cost a tenant that is within its quota a key. So deleting starts only
  * when the quota is passed by more than three standard errors plus all that unseen deletions could
  * have freed, twice in a row (a key that shrank may be measured later than one that grew), and
- * with a sample that the server has lately confirmed. From then on the tenant is known to press on
+ * with a sample that the server has confirmed since. From then on the tenant is known to press on
  * its quota, and the estimate itself is held just under it.
  */
 #include "quota/tenant.h"
@@ -63,7 +63,7 @@ static uint64_t check_age(const struct tenant *tenant, uint64_t now_ms)
 
 static bool is_confirmed(const struct tenant *tenant, uint64_t now_ms)
 {
-    if (tenant->blind && !tenant_is_held(tenant) && tenant->checked_ms <= tenant->passed_ms)
+    if (!tenant_is_held(tenant) && tenant->checked_ms <= tenant->passed_ms)
         return false;
     return check_age(tenant, now_ms) <= CHECK_LASTS_MS;
 }

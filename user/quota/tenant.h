@@ -12,7 +12,6 @@ struct tenant {
     uint64_t unseen;     /* deletions since the last check that may have been of its keys */
     uint64_t checked_ms; /* when the last whole check of its sample began; 0 is never */
     uint64_t passed_ms;  /* since when it has seemed to be over its quota; 0 if it does not */
-    bool blind;          /* deletions may go unseen and uncounted */
     unsigned over;       /* times in a row that it was surely over its quota */
     double pretended;    /* bytes that a dry run has taken */
 

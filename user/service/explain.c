@@ -158,8 +158,11 @@ static void run_explain(struct daemon *daemon, struct control_client *client, si
     keys_queue_ttl(conn, subject.db, subject.name);
     subject.bytes = keys_read_size(conn);
     subject.ttl_ms = keys_read_ttl(conn);
-    if (conn_failure(conn)) {
-        reply_error(client, "cannot ask the server about the key (%s)", conn_failure(conn));
+
+    const char *obstacle = conn_failure(conn) ?: conn_take_redirect(conn);
+
+    if (obstacle) {
+        reply_error(client, "cannot ask the server about the key (%s)", obstacle);
         return;
     }
     departures_refresh(daemon);

@@ -37,8 +37,10 @@ static void answer(struct daemon *daemon, struct control_client *client, struct 
     if (value == -1)
         value = from_server(conn, db, name, freq);
 
-    if (conn_failure(conn))
-        reply_error(client, "%s", conn_failure(conn));
+    const char *obstacle = conn_failure(conn) ?: conn_take_redirect(conn);
+
+    if (obstacle)
+        reply_error(client, "%s", obstacle);
     else if (value == KEY_MISSING)
         reply_nil(client);
     else if (value >= 0)

@@ -43,7 +43,7 @@ static double change_between(struct watermark before, struct watermark now)
     if (before.upheavals != now.upheavals)
         return 1;
     if (keys == 0)
-        return 0;
+        return before.redirected ? TRIFLE_SHARE : 0;
     return fmax(keys / ((double)now.keys + 1),
                 distance(before.memory, now.memory) / ((double)now.memory + 1));
 }
@@ -93,6 +93,7 @@ static long count_a_little(struct recount *recount, struct conn *conn)
     long rest_us =
         holdings ? RECOUNT_LOOK_US : (long)work_us * (evicting ? STEP_REST_BUSY : STEP_REST);
 
+    recount->counting.redirected |= conn_take_redirect(conn) != NULL;
     recount->work_us += work_us;
     recount->evicted_keys = daemon->scene.evicted_keys;
     if (holdings && rules == daemon->settings.rules)

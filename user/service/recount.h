@@ -9,6 +9,7 @@
 /* What tells that a count is out of date. */
 struct watermark {
     uint64_t changes, keys, memory, upheavals;
+    bool redirected; /* the count met keys whose slot may be on its way here */
 };
 
 /* Starts as zeros, but for `daemon`. */
