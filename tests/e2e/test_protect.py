@@ -174,16 +174,17 @@ def test_protection_that_a_restart_would_defeat_is_refused(lab, saving):
     keyheat.set(maxmemory="20mb")
 
 
-@pytest.mark.parametrize("named", [True, False])
-def test_the_caution_ends_only_if_a_detach_leaves_noeviction(lab, named):
+@pytest.mark.parametrize("protect, left", [("s:*", "noeviction"), ("", "allkeys-lru")])
+def test_a_server_that_restarted_with_noeviction_keeps_it_for_protected_keys(lab, protect, left):
     server = lab.server(**LIMITED)
-    keyheat = lab.attach(server, protect="s:*", maxmemory_policy="allkeys-lru" if named else None)
+    keyheat = lab.attach(server, protect="s:*")
     assert "own allkeys-lru can take protected keys" in keyheat.run("status").stdout
     server.restart(maxmemory_policy="noeviction")
     status = wait_attached(keyheat, server.pid, "governing")
-    assert status["maxmemory_policy"] == "allkeys-lru" and bool(status["protection_gap"]) != named
+    assert (status["maxmemory_policy"], status["protection_gap"]) == ("allkeys-lru", "")
+    keyheat.set(protect=protect)
     keyheat.detach()
-    assert server.config("maxmemory-policy") == ("noeviction" if named else "allkeys-lru")
+    assert server.config("maxmemory-policy") == left
 
 
 def test_refused_settings_delete_nothing(lab):

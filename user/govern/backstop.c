@@ -20,8 +20,7 @@ static struct server_limits limits_of(const struct server_info *info)
     return limits;
 }
 
-void backstop_begin(struct backstop *backstop, const struct server_info *info,
-                    const struct settings *settings)
+void backstop_begin(struct backstop *backstop, const struct server_info *info)
 {
     struct server_limits found = limits_of(info);
     bool first = !backstop->run_id[0];
@@ -38,10 +37,7 @@ void backstop_begin(struct backstop *backstop, const struct server_info *info,
         backstop->tenacity = 0;
     }
     backstop->starts_halted = !first && halted && !halted_by_us;
-    /* That may be the operator's doing, for the protected keys' sake: a detach must not undo it. */
-    if (backstop->starts_halted && settings->policy_named &&
-        rules_have(settings->rules, RULE_PROTECT))
-        memcpy(backstop->original.policy, found.policy, sizeof(found.policy));
+    backstop->halt_stays = backstop->starts_halted;
     backstop->softened = false;
     snprintf(backstop->run_id, sizeof(backstop->run_id), "%s", info->run_id);
     backstop->unwritable[0] = '\0';
@@ -72,6 +68,7 @@ bool backstop_follow(struct backstop *backstop, const struct server_info *info,
         backstop->original.maxmemory = found.maxmemory;
     if (new_policy)
         memcpy(backstop->original.policy, found.policy, sizeof(found.policy));
+    backstop->halt_stays &= !new_policy;
     backstop->current = found;
 
     const struct policy *policy = policy_find(bytes_of(backstop->original.policy));
@@ -269,6 +266,14 @@ void backstop_soften(struct backstop *backstop, struct conn *conn)
         backstop->tenacity = 0;
         originals_save(backstop, &backstop->current);
     }
+}
+
+void backstop_adopt_halt(struct backstop *backstop, const struct settings *settings)
+{
+    if (!backstop->halt_stays || !rules_have(settings->rules, RULE_PROTECT))
+        return;
+    snprintf(backstop->original.policy, sizeof(backstop->original.policy), "noeviction");
+    originals_save(backstop, &backstop->current);
 }
 
 void backstop_restore(struct backstop *backstop, struct conn *conn, const char *why)

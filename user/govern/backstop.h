@@ -26,6 +26,7 @@ struct backstop {
     bool written;       /* by this daemon */
     bool inherited;     /* from a daemon that was killed */
     bool starts_halted; /* it restarted with noeviction, whoever put that in its config file */
+    bool halt_stays;    /* and the operator has set no other policy since */
     unsigned halts_unanswered; /* see backstop_queue_halt() */
     bool softened;             /* backstop_soften() has been tried on this process */
     int tenacity;              /* the operator's, if the server has 0 from us; else 0 */
@@ -33,8 +34,7 @@ struct backstop {
 };
 
 /* Meets a server process for the first time. */
-void backstop_begin(struct backstop *backstop, const struct server_info *info,
-                    const struct settings *settings);
+void backstop_begin(struct backstop *backstop, const struct server_info *info);
 /* Takes over what the operator changed on the server. Returns whether `settings` changed. */
 bool backstop_follow(struct backstop *backstop, const struct server_info *info,
                      struct settings *settings);
@@ -60,6 +60,11 @@ void backstop_read_halt(struct backstop *backstop, struct conn *conn, const char
  * still keeps up with writes, but a storm of unread replies cannot empty it before we step in.
  */
 void backstop_soften(struct backstop *backstop, struct conn *conn);
+/*
+ * Before a detach. A server that restarted with noeviction may have been given that for the
+ * protected keys' sake, so it becomes the original policy if there are any.
+ */
+void backstop_adopt_halt(struct backstop *backstop, const struct settings *settings);
 /* Gives the server all its original settings. */
 void backstop_restore(struct backstop *backstop, struct conn *conn, const char *why);
 

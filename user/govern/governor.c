@@ -26,7 +26,7 @@ void governor_free(struct governor *governor)
 
 void governor_begin(struct governor *governor)
 {
-    backstop_begin(&governor->backstop, governor->scene->info, governor->scene->settings);
+    backstop_begin(&governor->backstop, governor->scene->info);
     evictor_reset(&governor->evictor);
     governor->pace = (struct pace){0};
     governor->buffers = (struct buffers){0};
@@ -338,6 +338,7 @@ int governor_restore(struct governor *governor, struct conn *conn, struct error 
     info_queue(conn, NULL);
     if (info_read(conn, scene->info) && !strcmp(scene->info->run_id, backstop->run_id)) {
         backstop_follow(backstop, scene->info, scene->settings);
+        backstop_adopt_halt(backstop, scene->settings);
         backstop_restore(backstop, conn, "restored at detach");
     }
     if (backstop_is_changed(backstop))

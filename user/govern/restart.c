@@ -15,11 +15,10 @@ struct error restart_warning(const struct backstop *backstop, const struct setti
 {
     struct error warning = {""};
 
-    if (is_exposed(backstop, settings))
+    if (is_exposed(backstop, settings) && !backstop->halt_stays)
         fail(&warning, 0,
              "once keyheat is stopped, or if the server restarts without it, the server's own "
-             "%s can take protected keys; put `maxmemory-policy noeviction` in its config file, "
-             "and give keyheat the real policy",
+             "%s can take protected keys; put `maxmemory-policy noeviction` in its config file",
              backstop->original.policy);
     return warning;
 }
