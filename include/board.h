@@ -39,6 +39,7 @@ struct board {
     __u64 modifications; /* TOUCH_MODIFY and TOUCH_DELETE */
     __u64 displaced;     /* live slots given to other keys */
     __u64 dropped;       /* touches that were lost: their heat is missing */
+    __u64 opaque;        /* reads with a command whose keys the batch probe could not tell */
     __u64 dropped_names; /* tapped touches that did not reach the daemon; their heat is there */
     __u64 upheavals;     /* flushes and swaps of databases */
     /* Hashes take a label for the database, so that heat follows a swap and ends with a flush. */

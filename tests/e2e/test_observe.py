@@ -153,6 +153,9 @@ def test_the_count_of_hits_stands_still_during_keyheats_own_look_ups(lab, server
         assert daemon.status()["keyspace_hits"] == 0
     server.read("k:", 7)
     assert export.wait() == 0 and daemon.status()["keyspace_hits"] == 7
+    server.call("CONFIG", "RESETSTAT")
+    server.read("k:", 1500)
+    assert daemon.status()["keyspace_hits"] == 1500
 
 
 def test_with_no_limit_or_policy_named_it_only_observes(lab):

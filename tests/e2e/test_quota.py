@@ -211,3 +211,54 @@ def test_small_new_keys_are_not_priced_like_the_large_ones_before_them(lab, serv
         server.pipe(command for i in range(100) for command in
                     [("SET", f"t:{wave}:{i}", 1), ("DEL", f"t:{wave}:{i}")][:1 + fleeting])
         stays(lambda: holds(server, "t:*") > 8.9 * MB, "the tenant's size", 0.05)
+
+
+def write_hashes(server, prefix, count):
+    fields = [word for i in range(10) for word in (f"f{i}", "v" * 1000)]
+    server.pipe(("HSET", f"{prefix}{i}", *fields) for i in range(count))
+
+
+def expire_fields(server, keys, fields):
+    def expired():
+        info = server.info()
+        return info.get("expired_subkeys", info.get("expired_fields"))
+
+    if (before := expired()) is None:
+        pytest.skip("this server's hash fields have no TTL")
+    server.pipe(("HPEXPIRE", key, 300, "FIELDS", fields, *(f"f{i}" for i in range(fields)))
+                for key in keys)
+    wait_until(lambda: expired() == before + len(keys) * fields, "the fields to expire")
+
+
+def trim_by_script(server, keys, fields):
+    server.client.eval(f"""for _, key in ipairs(ARGV) do
+        for i = 0, {fields - 1} do redis.call('HDEL', key, 'f' .. i) end end""", 0, *keys)
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("trim", [expire_fields, trim_by_script])
+def test_a_tenant_whose_keys_shrank_unseen_loses_nothing(lab, server, trim):
+    keyheat = lab.attach(server, quota="t:* 5mb", probe="batch", **LRU)
+    write_hashes(server, "t:", 600)
+    wait_held(server, "t:*", 5 * MB)
+    wait_true_figures(keyheat, "quota t:*", server, "t:*", 600)
+    trim(server, sorted(server.keys("t:*"))[:200], 9)
+    evicted = keyheat.status()["evicted_keys"]
+    write_hashes(server, "t:new:", 100)
+    stays(lambda: keyheat.status()["evicted_keys"] == evicted, "no more evictions")
+
+
+def test_a_quota_holds_while_scripts_keep_the_batch_probe_in_doubt(lab, server):
+    lab.attach(server, quota="t:* 1mb", probe="batch", **LRU)
+    lab.spawn("redis-cli", "-p", server.port, "-r", -1, "-i", 0.001, "EVAL", "return", 0)
+    server.fill("t:", 3000, size=1000)
+    wait_held(server, "t:*", MB)
+
+
+@pytest.mark.matrix
+def test_a_hash_that_loses_a_field_to_its_ttl_still_counts(lab, server):
+    keyheat = lab.attach(server, quota="t:* 5mb", probe="function", **LRU)
+    for wave in 1, 2:
+        write_hashes(server, f"t:{wave}:", 50)
+        expire_fields(server, server.keys(f"t:{wave}:*"), 1)
+        wait_rule(keyheat, "quota t:*", keys=50 * wave, bytes=holds(server, "t:*"))

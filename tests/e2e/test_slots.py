@@ -83,7 +83,8 @@ def test_keys_are_not_called_gone_while_the_cluster_is_down(lab):
     for command in ["explain", "s:{x}0"], ["top", "--by", "size"], ["heatmap", "-o", "keys.csv"]:
         assert "cluster is down" in daemon.run(*command, status=1).stderr
     assert not (lab.dir / "keys.csv").exists()
-    daemon.wait_log("cluster is down")
+    daemon.set(maxmemory=node.memory() - MB // 4)
+    daemon.wait_status(lambda status: "cluster is down" in status["state_reason"], "the reason")
     node.call("CLUSTER", "ADDSLOTS", 0)
     wait_rule(daemon, "protect s:*", keys=50)
     wait_until(lambda: len(node.keys("t:*")) < 1000, "the quota to hold")

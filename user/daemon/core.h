@@ -28,7 +28,7 @@ struct daemon_core {
     uint64_t tapped_ms, tapped_touches;
     /* Running totals as they stood at the last CONFIG RESETSTAT. */
     struct totals {
-        uint64_t hits, misses, expired, server_evicted;
+        uint64_t server_resets, hits, misses, expired, server_evicted;
         uint64_t evicted_keys, evicted_bytes, dry_run_keys, accesses, dropped;
     } reset;
 };

@@ -13,6 +13,7 @@ static struct totals totals_now(const struct daemon *daemon)
     const struct board *board = heat_board(daemon->heat);
 
     return (struct totals){
+        .server_resets = daemon->info.resets,
         .hits = daemon->info.hits,
         .misses = daemon->info.misses,
         .expired = daemon->info.expired_keys,
@@ -46,12 +47,9 @@ static uint64_t resident_bytes(void)
     return strtoull(rest, NULL, 10) * sysconf(_SC_PAGESIZE);
 }
 
-/* The server's counts start again when its own statistics are reset. */
-static void put_since(json_t *fields, const char *name, uint64_t now, uint64_t *base)
+static void put_since(json_t *fields, const char *name, uint64_t now, uint64_t base)
 {
-    if (now < *base)
-        *base = 0;
-    field_set_count(fields, name, now - *base);
+    field_set_count(fields, name, LESS(now, base));
 }
 
 static void put_text(json_t *fields, const char *name, const char *value)
@@ -65,7 +63,11 @@ json_t *daemon_info(struct daemon *daemon)
     struct probe_status probe =
         daemon->probe ? probe_status(daemon->probe) : (struct probe_status){0};
     struct totals now = totals_now(daemon);
+    struct totals base = core->reset;
     json_t *fields = must(json_object());
+
+    if (base.server_resets != now.server_resets)
+        base.hits = base.misses = base.expired = base.server_evicted = 0;
 
     put_text(fields, "state", core->governor.state);
     put_text(fields, "state_reason", core->governor.reason);
@@ -86,15 +88,15 @@ json_t *daemon_info(struct daemon *daemon)
     field_set_count(fields, "mem_not_counted_for_evict", daemon->info.not_counted);
     field_set_count(fields, "keys", daemon->info.keys);
     field_set_count(fields, "keys_with_ttl", daemon->info.expires);
-    put_since(fields, "expired_keys", now.expired, &core->reset.expired);
-    put_since(fields, "keyspace_hits", now.hits, &core->reset.hits);
-    put_since(fields, "keyspace_misses", now.misses, &core->reset.misses);
-    put_since(fields, "evicted_keys", now.evicted_keys, &core->reset.evicted_keys);
-    put_since(fields, "evicted_bytes", now.evicted_bytes, &core->reset.evicted_bytes);
-    put_since(fields, "server_evicted_keys", now.server_evicted, &core->reset.server_evicted);
-    put_since(fields, "dry_run_keys", now.dry_run_keys, &core->reset.dry_run_keys);
-    put_since(fields, "observed_accesses", now.accesses, &core->reset.accesses);
-    put_since(fields, "dropped_events", now.dropped, &core->reset.dropped);
+    put_since(fields, "expired_keys", now.expired, base.expired);
+    put_since(fields, "keyspace_hits", now.hits, base.hits);
+    put_since(fields, "keyspace_misses", now.misses, base.misses);
+    put_since(fields, "evicted_keys", now.evicted_keys, base.evicted_keys);
+    put_since(fields, "evicted_bytes", now.evicted_bytes, base.evicted_bytes);
+    put_since(fields, "server_evicted_keys", now.server_evicted, base.server_evicted);
+    put_since(fields, "dry_run_keys", now.dry_run_keys, base.dry_run_keys);
+    put_since(fields, "observed_accesses", now.accesses, base.accesses);
+    put_since(fields, "dropped_events", now.dropped, base.dropped);
     field_set_count(fields, "tracked_keys", heat_live(daemon->heat));
     field_set_count(fields, "table_slots", heat_slots(daemon->heat));
     /* The table and the board are mapped, so they are resident already. */

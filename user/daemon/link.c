@@ -92,8 +92,7 @@ static void meet_process(struct daemon *daemon, bool halted)
     struct daemon_core *core = daemon->core;
 
     daemon->server.own_hits = daemon->server.own_misses = 0;
-    core->reset.hits = core->reset.misses = 0;
-    core->reset.expired = core->reset.server_evicted = 0;
+    daemon->info.resets++;
     core->met_start_time = daemon->server.start_time;
     governor_begin(&core->governor);
     if (!core->proven)

@@ -72,5 +72,5 @@ void governor_judge_state(struct governor *governor)
                            !scene->info->keys ? "the server has no keys left to evict"
                            : settings->policy->scope == SCOPE_VOLATILE
                                ? "no key with a TTL is left, and the policy takes no others"
-                               : "the server lets no key be deleted; is its cluster down?");
+                               : "the server lets no key be deleted; does it serve their slots?");
 }

@@ -123,6 +123,7 @@ static void take_request(struct batch *batch, const struct read_record *record)
     batch->value_gaps += client->value_gaps;
     client->value_gaps = 0;
     batch->counts.opaque += session->opaque;
+    batch->board->opaque += session->opaque && record->kind != READ_SHADOW;
     session->opaque = false;
     session_tidy(session);
 }

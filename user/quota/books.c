@@ -1,5 +1,7 @@
 #include "quota/books.h"
 
+#include "base/clock.h"
+
 #include <stdlib.h>
 
 /* Sampled keys over all tenants, for figures that are only reported. */
@@ -189,7 +191,8 @@ bool books_touched(struct books *books, const struct touch_event *event)
     if (event->kind == TOUCH_DELETE) {
         forget(books, book, event->hash);
         keyset_remove(&books->changed, event->hash);
-        return false;
+        if (!books->fields_expire || hashset_has(&books->daemon->scene.doomed, event->hash))
+            return false;
     }
     if (event->name_cut || books->changed.memory > CHANGED_BYTES)
         return true;
@@ -255,7 +258,15 @@ static void share_rosters(struct books *books)
     }
 }
 
-/* A cluster node gains and loses whole slots in ways that no probe sees. */
+/* Any key may have shrunk by any amount, so sizes hold only once they are measured again. */
+static void shake(struct books *books)
+{
+    add_unseen(books, 1);
+    for (size_t i = 0; i < books->count; i++)
+        books->all[i].tenant.shaken_ms = clock_ms();
+}
+
+/* Keys can come and go in ways that no probe sees, as a cluster's slots do. */
 static void audit_key_count(struct books *books)
 {
     const struct server_info *info = &books->daemon->info;
@@ -293,7 +304,16 @@ void books_review(struct books *books)
     /* Only the function probe sees what the server and its scripts delete. */
     add_unseen(books, probe.batch ? unnamed : 0);
     books->turnover.deletions += unnamed;
-    if (daemon->info.cluster)
-        audit_key_count(books);
+    audit_key_count(books);
+    if (advance(&books->opaque, board->opaque)) {
+        shake(books);
+        books_want(books, RECOUNT_SOON);
+    }
+    if (advance(&books->expired_fields, daemon->info.expired_fields) && probe.batch)
+        shake(books);
+    if (books->expired_fields && !books->fields_expire) {
+        books->fields_expire = true;
+        lose_names(books);
+    }
     share_rosters(books);
 }

@@ -53,7 +53,9 @@ struct books {
     } check;
 
     /* The counters of what the probes cannot name, as last read. */
-    uint64_t dropped, upheavals, unnamed, watching_since_ms;
+    uint64_t dropped, upheavals, unnamed, opaque, expired_fields, watching_since_ms;
+    bool
+        fields_expire; /* so what the function probe calls a deletion may have left a hash behind */
     uint64_t named_evictions;
 
     /* What may explain a change in the server's number of keys: since its last INFO, and before. */

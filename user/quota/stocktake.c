@@ -28,6 +28,7 @@ static void end_check(struct books *books)
     ledger_resum(&tenant->ledger);
     tenant->unseen -= books->check.unseen;
     tenant->checked_ms = books->check.began_ms;
+    tenant->ended_ms = clock_ms();
     books_end_check(books);
 }
 

@@ -15,6 +15,8 @@
 #define PROOFS         2
 #define CHECK_LASTS_MS 20000
 #define DOUBT_LASTS_MS 1000
+/* While keys keep shrinking unseen, a check is still good for this long, or none would ever be. */
+#define SHAKEN_LASTS_MS 100
 /* Shares of the quota. */
 #define CHECKED_ABOVE  0.75
 #define RELEASED_BELOW 0.90
@@ -64,6 +66,8 @@ static uint64_t check_age(const struct tenant *tenant, uint64_t now_ms)
 static bool is_confirmed(const struct tenant *tenant, uint64_t now_ms)
 {
     if (!tenant_is_held(tenant) && tenant->checked_ms <= tenant->passed_ms)
+        return false;
+    if (tenant->shaken_ms >= tenant->checked_ms && now_ms > tenant->ended_ms + SHAKEN_LASTS_MS)
         return false;
     return check_age(tenant, now_ms) <= CHECK_LASTS_MS;
 }

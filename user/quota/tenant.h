@@ -11,6 +11,8 @@ struct tenant {
     bool counted;        /* a scan has told the ledger of the keys that were there before */
     uint64_t unseen;     /* deletions since the last check that may have been of its keys */
     uint64_t checked_ms; /* when the last whole check of its sample began; 0 is never */
+    uint64_t ended_ms;   /* when that check ended */
+    uint64_t shaken_ms;  /* when any of its keys may last have shrunk unseen */
     uint64_t passed_ms;  /* since when it has seemed to be over its quota; 0 if it does not */
     unsigned over;       /* times in a row that it was surely over its quota */
     double pretended;    /* bytes that a dry run has taken */

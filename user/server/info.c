@@ -29,6 +29,8 @@ static const struct number_field {
     NUMBER("total_net_output_bytes", output_bytes),
     NUMBER("rdb_changes_since_last_save", changes),
     NUMBER("expired_keys", expired_keys),
+    NUMBER("expired_subkeys", expired_fields),
+    NUMBER("expired_fields", expired_fields),
     NUMBER("evicted_keys", evicted_keys),
     NUMBER("keyspace_hits", raw_hits),
     NUMBER("keyspace_misses", raw_misses),
@@ -117,12 +119,15 @@ bool info_read(struct conn *conn, struct server_info *info)
     struct server *server = conn_server(conn);
     uint64_t hits = info->raw_hits;
     uint64_t misses = info->raw_misses;
+    uint64_t commands = info->commands;
 
     if (!reply_expect(conn, reply, REDIS_REPLY_STRING, "INFO"))
         return false;
     info_parse(info, reply->str);
-    if (info->raw_hits < hits || info->raw_misses < misses) /* CONFIG RESETSTAT */
+    if (info->commands < commands || info->raw_hits < hits || info->raw_misses < misses) {
         server->own_hits = server->own_misses = info->hits = info->misses = 0;
+        info->resets++;
+    }
     info->lookups = info->raw_hits + info->raw_misses;
     /* While our own look-ups are under way only a lower bound is known, and a counter must not
      * fall. */

@@ -21,8 +21,9 @@ struct server_info {
 
     uint64_t raw_hits, raw_misses;
     uint64_t hits, misses; /* less keyheat's own */
+    uint64_t resets;       /* of the server's statistics, as far as they were noticed */
     uint64_t lookups;      /* hits and misses as the server counts them */
-    uint64_t commands, expired_keys, evicted_keys, input_bytes, output_bytes;
+    uint64_t commands, expired_keys, expired_fields, evicted_keys, input_bytes, output_bytes;
     uint64_t keys, expires; /* over all databases */
     struct db_info *dbs;    /* those that hold keys, in order */
     size_t db_count, db_room;

@@ -15,7 +15,7 @@ bool reply_expect(struct conn *conn, const redisReply *reply, int type, const ch
 
 bool reply_is_redirect(const redisReply *reply)
 {
-    static const char *const codes[] = {"MOVED ", "ASK ", "TRYAGAIN ", "CLUSTERDOWN "};
+    static const char *const codes[] = {"MOVED ", "ASK ", "TRYAGAIN ", "CLUSTERDOWN Hash slot"};
 
     for (size_t i = 0; reply && reply->type == REDIS_REPLY_ERROR && i < COUNT_OF(codes); i++)
         if (!strncmp(reply->str, codes[i], strlen(codes[i])))
@@ -62,8 +62,7 @@ static int64_t integer_or_missing(struct conn *conn, const redisReply *reply, co
 {
     if (!reply || reply->type == REDIS_REPLY_NIL)
         return KEY_MISSING;
-    /* A cluster that is down says nothing of any key, so that is a failure. */
-    if (reply_is_redirect(reply) && !reply_is_error(reply, "CLUSTERDOWN The cluster is down")) {
+    if (reply_is_redirect(reply)) {
         conn_note_redirect(conn, reply->str);
         return KEY_MISSING;
     }
@@ -115,8 +114,8 @@ int64_t keys_read_history(struct conn *conn)
 {
     const redisReply *reply = conn_reply(conn);
 
-    if (!reply || reply_is_redirect(reply))
-        return KEY_MISSING;
+    if (!reply || reply_is_redirect(reply) || reply_is_error(reply, "CLUSTERDOWN"))
+        return integer_or_missing(conn, reply, "OBJECT");
     if (reply->type == REDIS_REPLY_ERROR) {
         /* The server looks the key up before it finds that it keeps the other figure. */
         if (strstr(reply->str, "LFU maxmemory policy"))

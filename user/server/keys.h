@@ -13,7 +13,10 @@ static inline struct bytes reply_bytes(const redisReply *reply)
 
 /* Whether `reply` has this type. If not, the connection fails with what the server said. */
 bool reply_expect(struct conn *conn, const redisReply *reply, int type, const char *command);
-/* Whether it is an error that only means that this cluster node does not serve the key now. */
+/*
+ * Whether it is an error that only means that this cluster node does not serve the key now. A
+ * cluster that is down says nothing of any key, so that is no redirect.
+ */
 bool reply_is_redirect(const redisReply *reply);
 
 /* The value in a reply to CONFIG GET of one name; null if there is none. */
