@@ -39,6 +39,12 @@ void pool_add(struct pool *pool, struct candidate *candidate);
 bool pool_has(const struct pool *pool, uint64_t hash);
 /* Infinite if the pool is empty. */
 double pool_lowest(const struct pool *pool);
+/* The candidate that would be taken next, from a pool that is not empty. */
+static inline const struct candidate *pool_peek(const struct pool *pool)
+{
+    return pool->heap.entries[0].item;
+}
+
 /* The caller frees the candidate, or adds it again. Null if the pool is empty. */
 struct candidate *pool_take(struct pool *pool);
 /* `keep` may change a candidate's score. */

@@ -15,6 +15,7 @@
 #define EVEN_RUN       512
 #define EVEN_MEMORY_MS 250
 #define MAX_PRETENDED  (1U << 22)
+#define LOOK_AHEAD     8
 
 /* Replies with each key's TTL. With no shebang, every server runs it when out of memory. */
 static const char delete_if_volatile[] =
@@ -23,7 +24,7 @@ static const char delete_if_volatile[] =
 
 struct victim {
     struct candidate *candidate; /* null: dropped from the batch */
-    uint64_t bytes;
+    uint64_t hash, bytes;
     bool measured, measuring, evicted;
     size_t group; /* in the first victim of a command: how many it names */
 };
@@ -59,6 +60,15 @@ static void drop(struct victim *victim)
     victim->candidate = NULL;
 }
 
+/* In a large batch, a victim and its slot have left the processor's caches between the steps. */
+static void prefetch_ahead(const struct reaper *reaper, const struct victim *victim)
+{
+    if (victim - reaper->victims + LOOK_AHEAD >= (ptrdiff_t)reaper->count)
+        return;
+    heat_prefetch(reaper->scene->heat, victim[LOOK_AHEAD].hash);
+    __builtin_prefetch(victim[LOOK_AHEAD].candidate);
+}
+
 static void put_back(struct victim *victim, struct pool *pool)
 {
     pool_add(pool, victim->candidate);
@@ -76,6 +86,9 @@ static void take_lowest(struct reaper *reaper, struct pool *pool)
         struct candidate *candidate = pool_take(pool);
         double pooled = candidate->score;
 
+        if (pool_count(pool))
+            heat_prefetch(reaper->scene->heat, pool_peek(pool)->hash);
+
         if (!candidate_rescore(candidate, reaper->scene, &context) ||
             hashset_has(&reaper->pretended, candidate->hash)) {
             free(candidate);
@@ -85,7 +98,8 @@ static void take_lowest(struct reaper *reaper, struct pool *pool)
         } else {
             struct victim *victim = &reaper->victims[reaper->count++];
 
-            *victim = (struct victim){.candidate = candidate, .bytes = mean};
+            *victim =
+                (struct victim){.candidate = candidate, .hash = candidate->hash, .bytes = mean};
             if (candidate->key.slot.sized)
                 note_size(reaper, victim, (int64_t)size_decode(candidate->key.slot.size));
             bytes += victim->bytes;
@@ -148,6 +162,7 @@ static void confirm(struct reaper *reaper, struct pool *pool)
          victim++) {
         struct candidate *candidate = victim->candidate;
 
+        prefetch_ahead(reaper, victim);
         if (!candidate)
             continue;
         struct slot before = candidate->key.slot;
@@ -313,6 +328,7 @@ static void read_script(struct reaper *reaper, struct conn *conn, struct victim 
     for (size_t i = 0; i < group->group && i < reply->elements; i++) {
         long long ttl = reply->element[i]->integer;
 
+        prefetch_ahead(reaper, &group[i]);
         keys_count_lookup(conn, ttl != KEY_MISSING);
         if (ttl != KEY_NO_TTL)
             heat_mark_gone(reaper->scene->heat, group[i].candidate->hash, reaper->sent_ms);
@@ -339,6 +355,7 @@ static void read_group(struct reaper *reaper, struct conn *conn, struct victim *
         read_script(reaper, conn, group, reply);
     } else {
         for (size_t i = 0; i < group->group; i++) {
+            prefetch_ahead(reaper, &group[i]);
             if (reply->integer || reaper->method == BY_UNLINK)
                 heat_mark_gone(reaper->scene->heat, group[i].candidate->hash, reaper->sent_ms);
             /* If some were gone already, there is no telling which: count, but name none. */
@@ -394,8 +411,7 @@ void reaper_finish(struct reaper *reaper, struct conn *conn)
     if (reaper->count && *scene->probe)
         probe_drain(*scene->probe); /* while these deletes are still known as ours */
     for (struct victim *victim = reaper->victims; reaper->count; reaper->count--, victim++) {
-        if (victim->candidate)
-            hashset_remove(&scene->doomed, victim->candidate->hash);
+        hashset_remove(&scene->doomed, victim->hash);
         drop(victim);
     }
 }
