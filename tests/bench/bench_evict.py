@@ -1,9 +1,8 @@
 """Eviction's quality and speed, beside the server's own. keyheat has the backstop on throughout."""
-import os
 import statistics
 import time
 
-from harness import MB, Lab, Report, wait_until
+from harness import MB, Lab, Report, rounds, wait_until
 from harness.faults import unread_replies
 
 
@@ -54,10 +53,10 @@ def alone(measure, governed, **settings):
         return measure(Cache(lab, governed, **settings))
 
 
-def paired(measure, rounds=1, **settings):
+def paired(measure, usual_rounds=1, **settings):
     """Medians of the figures that `measure(cache)` returns: keyheat's, then the server's."""
     runs = [[alone(measure, governed, **settings) for governed in (True, False)]
-            for _ in range(int(os.environ.get("ROUNDS", rounds)))]
+            for _ in range(rounds(usual_rounds))]
     return [{name: statistics.median(run[name] for run in side) for name in side[0]}
             for side in zip(*runs)]
 
@@ -76,8 +75,8 @@ def agreement(cache, read_seconds):
             "share": cache.keyheat_percent()}
 
 
-def report_agreement(report, read_seconds, rounds):
-    ours, theirs = paired(lambda cache: agreement(cache, read_seconds), rounds,
+def report_agreement(report, read_seconds, times):
+    ours, theirs = paired(lambda cache: agreement(cache, read_seconds), times,
                           maxmemory_samples=10)
     report.figure("victims that exact LRU takes too", ours["agreed"], "%", theirs["agreed"], 97)
     report.figure("evicted by keyheat", ours["share"], "%")

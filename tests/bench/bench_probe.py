@@ -12,12 +12,12 @@ import subprocess
 import time
 from contextlib import contextmanager, nullcontext
 
-from harness import MB, Lab, Report, find_build, wait_until
+from harness import MB, Lab, Report, find_build, rounds, wait_until
 from harness.process import BUILD
 from views import all_views
 
 KEYS = 1000000
-ROUNDS = int(os.environ.get("ROUNDS", 9))
+ROUNDS = rounds(9)
 POLICY = os.environ.get("POLICY", "allkeys-lru")
 SECONDS = 0.25
 SETTINGS = {"maxmemory": "4gb", "maxmemory_policy": "allkeys-lru"}
@@ -96,7 +96,7 @@ def measure(lab, server, keyheat, options):
             "p99": result["p99_us"]}
 
 
-def rounds(lab, plain, twin, keyheat, peers, options):
+def take_turns(lab, plain, twin, keyheat, peers, options):
     runs = []
     for _ in range(ROUNDS):
         runs.append({"keyheat": measure(lab, twin, keyheat, options)})
@@ -132,9 +132,9 @@ def compare(peers, loads, probe="auto", env=None):
         for load, options in loads.items():
             settle(lab, twin, keyheat, probe, options)
             with views(lab, keyheat):
-                observed[load] = rounds(lab, plain, twin, keyheat, peers, options)
+                observed[load] = take_turns(lab, plain, twin, keyheat, peers, options)
         keyheat.detach()
-        bias = {load: ratio(rounds(lab, plain, twin, None, {}, options), "keyheat")
+        bias = {load: ratio(take_turns(lab, plain, twin, None, {}, options), "keyheat")
                 for load, options in loads.items()}
     return {load: {name: summary(runs, name, bias[load] if name == "keyheat" else 1)
                    for name in ("bare", "keyheat", *peers)} for load, runs in observed.items()}

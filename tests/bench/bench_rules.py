@@ -1,8 +1,9 @@
 """Protection and quotas under floods, and what rules cost."""
+import itertools
 import statistics
 import time
 
-from harness import Lab, Report, wait_until
+from harness import Lab, Report, rounds, wait_until
 from harness.faults import Stampede
 from harness.rules import holds, rule, wait_rule
 
@@ -108,20 +109,24 @@ def sparse_tenant(report):
         keyheat = lab.attach(server, quota=f"t:* {quota}", maxmemory_policy="allkeys-lru")
         wait_rule(keyheat, "quota t:*", timeout=120)
         report.figure("time to count the tenant", time.monotonic() - began, " s")
-        for number, name in enumerate(FLOODS, 1):
-            writer = flood(lab, server, f"t:{number}:", seconds=2, **keys, **FLOODS[name])
-            fills = []
-            while writer.running():
-                fills.append(100 * (server.client.dbsize() - others) / 50000)
-                time.sleep(0.01)
+        prefixes = (f"t:{number}:" for number in itertools.count(1))
+        for name, options in FLOODS.items():
+            fills, rates, settling = [], [], []
+            for _ in range(rounds(5)):
+                writer = flood(lab, server, next(prefixes), seconds=2, **keys, **options)
+                while writer.running():
+                    fills.append(100 * (server.client.dbsize() - others) / 50000)
+                    time.sleep(0.01)
+                rates.append(writer.result()["per_s"])
+                began = time.monotonic()
+                wait_until(lambda: server.client.dbsize() - others < 55000, "the tenant to settle")
+                settling.append(time.monotonic() - began)
             report.figure(f"{name}: most held, of the quota", max(fills), "%", at_most=110)
             report.figure(f"{name}: least held", min(fills), "%", at_least=90)
             within = 100 * sum(90 <= held <= 110 for held in fills) / len(fills)
             report.note(f"median {statistics.median(fills):.1f}%, {within:.1f}% of readings within "
-                        f"10%, at {writer.result()['per_s']:,.0f} writes/s")
-            began = time.monotonic()
-            wait_until(lambda: server.client.dbsize() - others < 55000, "the tenant to settle", 60)
-            report.note(f"within 10% again {time.monotonic() - began:.1f} s after the flood")
+                        f"10%, at {statistics.median(rates):,.0f} writes/s")
+            report.note(f"within 10% again at most {max(settling):.1f} s after a flood")
         truth = holds(server, "t:*")
         reported = rule(keyheat.status(), "quota t:*")["bytes"]
         report.figure("error of the reported bytes", 100 * abs(reported / truth - 1), "%",
@@ -153,8 +158,9 @@ def many_rules(report):
               "quota": {"quota": " ".join(f"{glob} 1mb" for glob in globs)}}
     with Lab() as lab:
         server = lab.server()
-        runs = [{name: eviction_seconds(lab, server, settings) for name, settings in setups.items()}
-                for _ in range(3)]
+        orders = itertools.cycle(itertools.permutations(setups))
+        runs = [{name: eviction_seconds(lab, server, setups[name]) for name in next(orders)}
+                for _ in range(rounds(18))]
     report.note(f"with no rules: {statistics.median(run['none'][0] for run in runs):.2f} s")
     for name in "protect", "quota":
         ratio, cpu = (statistics.median(run[name][i] / run["none"][i] for run in runs)

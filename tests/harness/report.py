@@ -10,6 +10,11 @@ def _number(value, unit):
     return (f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}") + unit
 
 
+def rounds(usual):
+    """How often to repeat a measurement: ROUNDS, if that is set."""
+    return int(os.environ.get("ROUNDS", usual))
+
+
 class Report:
     """A bench_X.py ends with `Report.main(part, ...)`; each part is a function of a Report."""
 
