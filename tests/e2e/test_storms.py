@@ -74,8 +74,10 @@ def test_a_stalled_replicas_buffer_causes_no_deletes(lab):
     server.client.wait(1, 20000)
     daemon = lab.attach(server, maxmemory="20mb", maxmemory_policy="allkeys-lru")
     with replica.frozen():
-        lab.load(server, writes=1, keys=3000, size=4000, rate=5000, requests=5000).result()
-        assert server.info()["used_memory"] > 20 * MB
+        # The kernel's socket buffers take an unknown amount first.
+        wait_until(lambda: lab.load(server, writes=1, keys=3000, size=4000, rate=5000,
+                                    requests=2500).result()
+                   and server.info()["used_memory"] > 25 * MB, "the buffer to pass the limit", 60)
         assert server.client.dbsize() == 3000
         limit = shrink(daemon, server, 0.2)
         wait_quiet(server)
