@@ -81,6 +81,22 @@ static void doubtful_figures_are_checked_before_they_cost_a_key(void **state)
     tenant_clear(&tenant);
 }
 
+static void keys_that_may_have_shrunk_wait_for_a_check_unless_that_never_ends(void **state)
+{
+    const struct rule rule = {.quota_bytes = 100 * KEY_BYTES};
+    struct tenant tenant = tenant_of(&rule, 150, 1);
+
+    (void)state;
+    for (uint64_t now_ms = NOW_MS; now_ms <= NOW_MS + 1000; now_ms += 200) {
+        tenant.checked_ms = tenant.ended_ms = now_ms;
+        tenant_shake(&tenant, now_ms + 1);
+        assert_int_equal(settled_excess(&tenant, now_ms + 2) > 0, now_ms == NOW_MS + 1000);
+    }
+    assert_true(settled_excess(&tenant, NOW_MS + 1200) == 0);
+    assert_true(tenant_needs_check(&tenant, false, NOW_MS + 1200));
+    tenant_clear(&tenant);
+}
+
 static void sampling_error_costs_no_key(void **state)
 {
     const struct rule rule = {.quota_bytes = 20000 * KEY_BYTES};
@@ -140,6 +156,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tenant_must_be_over_twice_and_is_then_held_just_under),
         cmocka_unit_test(doubtful_figures_are_checked_before_they_cost_a_key),
+        cmocka_unit_test(keys_that_may_have_shrunk_wait_for_a_check_unless_that_never_ends),
         cmocka_unit_test(sampling_error_costs_no_key),
         cmocka_unit_test(measuring_only_some_of_a_flood_keeps_the_totals_true),
         cmocka_unit_test(a_full_roster_knows_that_it_lacks_names),

@@ -258,12 +258,10 @@ static void share_rosters(struct books *books)
     }
 }
 
-/* Any key may have shrunk by any amount, so sizes hold only once they are measured again. */
 static void shake(struct books *books)
 {
-    add_unseen(books, 1);
     for (size_t i = 0; i < books->count; i++)
-        books->all[i].tenant.shaken_ms = clock_ms();
+        tenant_shake(&books->all[i].tenant, clock_ms());
 }
 
 /* Keys can come and go in ways that no probe sees, as a cluster's slots do. */

@@ -15,7 +15,9 @@
 #define PROOFS         2
 #define CHECK_LASTS_MS 20000
 #define DOUBT_LASTS_MS 1000
-/* While keys keep shrinking unseen, a check is still good for this long, or none would ever be. */
+/* Once keys have kept shrinking unseen for long, a check is good for a moment, or none would be. */
+#define SHAKING_LONG_MS 1000
+#define SHAKING_GAP_MS  300
 #define SHAKEN_LASTS_MS 100
 /* Shares of the quota. */
 #define CHECKED_ABOVE  0.75
@@ -48,6 +50,14 @@ void tenant_forget(struct tenant *tenant, uint64_t hash)
     keyset_remove(&tenant->roster, hash);
 }
 
+void tenant_shake(struct tenant *tenant, uint64_t now_ms)
+{
+    if (now_ms > tenant->shaken_ms + SHAKING_GAP_MS)
+        tenant->shaking_since_ms = now_ms;
+    tenant->shaken_ms = now_ms;
+    tenant->unseen++;
+}
+
 double tenant_fill(const struct tenant *tenant)
 {
     return (tenant->ledger.bytes - tenant->pretended) / (double)tenant->rule->quota_bytes;
@@ -67,7 +77,9 @@ static bool is_confirmed(const struct tenant *tenant, uint64_t now_ms)
 {
     if (!tenant_is_held(tenant) && tenant->checked_ms <= tenant->passed_ms)
         return false;
-    if (tenant->shaken_ms >= tenant->checked_ms && now_ms > tenant->ended_ms + SHAKEN_LASTS_MS)
+    if (tenant->shaken_ms >= tenant->checked_ms &&
+        (tenant->shaken_ms < tenant->shaking_since_ms + SHAKING_LONG_MS ||
+         now_ms > tenant->ended_ms + SHAKEN_LASTS_MS))
         return false;
     return check_age(tenant, now_ms) <= CHECK_LASTS_MS;
 }

@@ -12,10 +12,10 @@ struct tenant {
     uint64_t unseen;     /* deletions since the last check that may have been of its keys */
     uint64_t checked_ms; /* when the last whole check of its sample began; 0 is never */
     uint64_t ended_ms;   /* when that check ended */
-    uint64_t shaken_ms;  /* when any of its keys may last have shrunk unseen */
-    uint64_t passed_ms;  /* since when it has seemed to be over its quota; 0 if it does not */
-    unsigned over;       /* times in a row that it was surely over its quota */
-    double pretended;    /* bytes that a dry run has taken */
+    uint64_t shaken_ms, shaking_since_ms; /* the last tenant_shake(), and the first of its run */
+    uint64_t passed_ms; /* since when it has seemed to be over its quota; 0 if it does not */
+    unsigned over;      /* times in a row that it was surely over its quota */
+    double pretended;   /* bytes that a dry run has taken */
 
     /* Names to choose victims from, so that a small tenant needs no scan of a large server. */
     struct keyset roster;
@@ -30,6 +30,8 @@ void tenant_clear(struct tenant *tenant);
 /* Drops up to `most` names, picked by `random`, if the roster has more than it has room for. */
 void tenant_trim_roster(struct tenant *tenant, size_t most, uint64_t random);
 void tenant_forget(struct tenant *tenant, uint64_t hash);
+/* Any key may have shrunk unseen, by any amount: none goes until the sample is measured again. */
+void tenant_shake(struct tenant *tenant, uint64_t now_ms);
 
 /* What it holds, as a share of its quota. */
 double tenant_fill(const struct tenant *tenant);
