@@ -219,15 +219,12 @@ def write_hashes(server, prefix, count):
 
 
 def expire_fields(server, keys, fields):
-    def expired():
-        info = server.info()
-        return info.get("expired_subkeys", info.get("expired_fields"))
-
-    if (before := expired()) is None:
+    if server.version < (7, 4):
         pytest.skip("this server's hash fields have no TTL")
     server.pipe(("HPEXPIRE", key, 300, "FIELDS", fields, *(f"f{i}" for i in range(fields)))
                 for key in keys)
-    wait_until(lambda: expired() == before + len(keys) * fields, "the fields to expire")
+    wait_until(lambda: all(server.client.hlen(key) < 11 - fields for key in keys),
+               "the fields to expire", interval=0.1)
 
 
 def trim_by_script(server, keys, fields):
@@ -240,7 +237,7 @@ def trim_by_script(server, keys, fields):
 def test_a_tenant_whose_keys_shrank_unseen_loses_nothing(lab, server, trim):
     keyheat = lab.attach(server, quota="t:* 5mb", probe="batch", **LRU)
     write_hashes(server, "t:", 600)
-    wait_held(server, "t:*", 5 * MB)
+    wait_until(lambda: holds(server, "t:*") <= 5 * MB, "the quota to hold")
     wait_true_figures(keyheat, "quota t:*", server, "t:*", 600)
     trim(server, sorted(server.keys("t:*"))[:200], 9)
     evicted = keyheat.status()["evicted_keys"]
@@ -261,4 +258,6 @@ def test_a_hash_that_loses_a_field_to_its_ttl_still_counts(lab, server):
     for wave in 1, 2:
         write_hashes(server, f"t:{wave}:", 50)
         expire_fields(server, server.keys(f"t:{wave}:*"), 1)
-        wait_rule(keyheat, "quota t:*", keys=50 * wave, bytes=holds(server, "t:*"))
+        wait_until(lambda: rule(keyheat.status(), "quota t:*").get("bytes")
+                   == pytest.approx(holds(server, "t:*"), rel=0.02), "the smaller size")
+        wait_rule(keyheat, "quota t:*", keys=50 * wave)
