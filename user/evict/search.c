@@ -62,7 +62,11 @@ bool search_is_exhausted(const struct search *search)
 static void consider(struct search *search, int db, struct bytes name, uint64_t hash,
                      const struct slot *slot, bool scanned)
 {
-    struct verdict verdict = rules_judge(search->scene->settings->rules, db, name);
+    const struct rules *rules = search->scene->settings->rules;
+    /* Quotas have no say in who goes for maxmemory. */
+    struct verdict verdict = rules_have(rules, RULE_PROTECT) || rules_have(rules, RULE_COST)
+                                 ? rules_judge(rules, db, name)
+                                 : (struct verdict){.cost = 1};
     bool spared = verdict.protect || hashset_has(&search->reaper->pretended, hash);
 
     if (scanned)

@@ -90,8 +90,11 @@ static long count_a_little(struct recount *recount, struct conn *conn)
     struct holding *holdings = tally_step(&recount->tally, rules, daemon, conn);
     uint64_t work_us = MIN(clock_us() - began_us, STEP_MOST_US);
     bool evicting = daemon->scene.evicted_keys - recount->evicted_keys > 64;
-    long rest_us =
-        holdings ? RECOUNT_LOOK_US : (long)work_us * (evicting ? STEP_REST_BUSY : STEP_REST);
+    /* Figures can wait until a lowered limit has been reached. */
+    bool cutting = evicting && daemon->settings.maxmemory &&
+                   info_used(&daemon->info) > daemon->settings.maxmemory;
+    long rest_us = holdings || cutting ? RECOUNT_LOOK_US
+                                       : (long)work_us * (evicting ? STEP_REST_BUSY : STEP_REST);
 
     recount->counting.redirected |= conn_take_redirect(conn) != NULL;
     recount->work_us += work_us;
