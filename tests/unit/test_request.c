@@ -174,15 +174,26 @@ static void after_any_other_gap_only_the_server_can_vouch(void **state)
     roster_free(&roster);
 }
 
-static void a_socket_that_is_no_client_is_ignored_until_it_is_replaced(void **state)
+static void a_socket_that_is_no_client_is_ignored_until_it_is_listed_or_replaced(void **state)
 {
+    const char *unlisted = "id=1 fd=9 name= flags=N db=0 qbuf=0 argv-mem=0\n";
     struct roster roster = new_roster();
+    struct client *client = roster_client(&roster, FD, 1);
 
     (void)state;
-    expect_believed(roster_client(&roster, FD, 1), 0, "+OK\r\n", "");
-    survey(&roster, "id=1 fd=9 name= flags=N db=0 qbuf=0 argv-mem=0\n");
-    expect_believed(roster_client(&roster, FD, 1), 0, GET_BAIT, "");
-    assert_int_equal(roster_client(&roster, FD, 1)->missed_bytes, 0);
+    expect_believed(client, 0, "+OK\r\n", "");
+    survey(&roster, unlisted);
+    expect_believed(client, 0, "+OK\r\n", "");
+    assert_false(client_is_unsure(client));
+    for (int reads = 1; reads < 8; reads++) {
+        expect_believed(client, 0, GET_BAIT, "");
+        assert_int_equal(client_is_unsure(client), reads == 1 || reads == 2 || reads == 4);
+        survey(&roster, unlisted);
+        assert_int_equal(client->missed_bytes, 0);
+    }
+    expect_believed(client, 0, GET_BAIT, "");
+    survey(&roster, "id=1 fd=8 name= flags=M db=4 qbuf=0 argv-mem=0\n");
+    expect_believed(client, 0, GET_REAL, "r4:real ");
     expect_believed(roster_client(&roster, FD, 2), 0, GET_REAL, "r0:real ");
     roster_free(&roster);
 }
@@ -195,7 +206,7 @@ int main(void)
         cmocka_unit_test(an_endless_command_holds_bounded_memory),
         cmocka_unit_test(a_gap_within_a_value_loses_nothing),
         cmocka_unit_test(after_any_other_gap_only_the_server_can_vouch),
-        cmocka_unit_test(a_socket_that_is_no_client_is_ignored_until_it_is_replaced),
+        cmocka_unit_test(a_socket_that_is_no_client_is_ignored_until_it_is_listed_or_replaced),
     };
 
     commands = sample_commands();
