@@ -3,17 +3,13 @@ import pytest
 import redis
 
 from harness import MB, stays, wait_until
+from harness.proofs import wait_cluster
 from harness.rules import wait_rule
 
 pytestmark = pytest.mark.matrix
 
 LRU = {"maxmemory_policy": "allkeys-lru"}
 SLOT_OF_X = 16287
-
-
-def wait_state(state, *nodes):
-    wait_until(lambda: all(b"cluster_state:" + state in node.call("CLUSTER", "INFO")
-                           for node in nodes), f"the cluster's state to be {state}", 60)
 
 
 @pytest.fixture
@@ -25,7 +21,7 @@ def nodes(lab):
         node.call("CLUSTER", "SET-CONFIG-EPOCH", epoch + 1)
         node.call("CLUSTER", "ADDSLOTS", *slots)
     first.call("CLUSTER", "MEET", "127.0.0.1", second.port)
-    wait_state(b"ok", first, second)
+    wait_cluster(b"ok", first, second)
     return first, second
 
 
@@ -73,12 +69,12 @@ def test_keys_that_come_before_their_slot_are_counted_once_it_follows(lab, nodes
 def test_keys_are_not_called_gone_while_the_cluster_is_down(lab):
     node = lab.server(cluster_enabled=True)
     node.call("CLUSTER", "ADDSLOTS", *range(16384))
-    wait_state(b"ok", node)
+    wait_cluster(b"ok", node)
     daemon = lab.attach(node, **LRU)
     node.fill("t:{x}", 1500, size=1000)
     node.fill("s:{x}", 50)
     node.call("CLUSTER", "DELSLOTS", 0)
-    wait_state(b"fail", node)
+    wait_cluster(b"fail", node)
     daemon.set(quota="t:* 1mb", protect="s:*")
     for command in ["explain", "s:{x}0"], ["top", "--by", "size"], ["heatmap", "-o", "keys.csv"]:
         assert "cluster is down" in daemon.run(*command, status=1).stderr

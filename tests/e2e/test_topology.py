@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from harness import MB, free_port, stays, wait_until
-from harness.proofs import prove_observes, wait_attached
+from harness.proofs import prove_observes, wait_attached, wait_cluster
 from harness.rules import wait_rule
 
 pytestmark = pytest.mark.matrix
@@ -116,11 +116,6 @@ class Cluster:
     def ask(node, *words):
         return node.call("CLUSTER", *words)
 
-    @classmethod
-    def wait_ok(cls, nodes):
-        wait_until(lambda: all(b"cluster_state:ok" in cls.ask(node, "INFO") for node in nodes),
-                   "the cluster to be up", 60)
-
     def add_replica(self):
         self.ask(self.nodes[3], "REPLICATE", self.ids[0])
         wait_until(lambda: all(b" slave " in self.ask(node, "NODES").replace(b",", b" ")
@@ -138,7 +133,7 @@ def test_cluster_through_resharding_and_failover(lab):
     first, second, third, spare = cluster.nodes
     # While the cluster still forms, and the last node has neither slots nor a primary.
     daemons = {node: lab.attach(node, maxmemory_samples=10) for node in cluster.nodes}
-    cluster.wait_ok(cluster.nodes)
+    wait_cluster(b"ok", *cluster.nodes)
     cluster.add_replica()
     for node, daemon in daemons.items():
         wait_attached(daemon, node.pid, "standby" if node is spare else "observing")
@@ -182,7 +177,7 @@ def test_cluster_through_resharding_and_failover(lab):
     assert daemons[spare].status()["evicted_keys"] == 0
     first.kill()
     wait_until(lambda: spare.info()["role"] == "master", "the failover", 60)
-    cluster.wait_ok([second, third, spare])
+    wait_cluster(b"ok", second, third, spare)
     load = flood(spare)
     wait_evictions(spare)
     load.finish()
@@ -197,7 +192,7 @@ def test_a_cluster_replica_reports_its_keys_and_holds_a_quota_once_promoted(lab)
     primary, replica = (lab.server(cluster_enabled=True, **QUICK_SYNC) for _ in range(2))
     Cluster.ask(primary, "ADDSLOTS", *range(16384))
     Cluster.ask(primary, "MEET", "127.0.0.1", replica.port)
-    Cluster.wait_ok([primary, replica])
+    wait_cluster(b"ok", primary, replica)
     primary.fill("t:", 2000, size=1000)
     primary.fill("s:", 50)
     Cluster.ask(replica, "REPLICATE", Cluster.ask(primary, "MYID"))

@@ -8,6 +8,11 @@ def wait_attached(daemon, pid, state="observing"):
         lambda status: (status["state"], status["server_pid"]) == (state, pid), f"{state} {pid}")
 
 
+def wait_cluster(state, *nodes):
+    wait_until(lambda: all(b"cluster_state:" + state in node.call("CLUSTER", "INFO")
+                           for node in nodes), f"the cluster's state to be {state}", 60)
+
+
 def prove_observes(server, daemon, count=1000):
     """That many GETs count as that many accesses."""
     before = daemon.status()["observed_accesses"]

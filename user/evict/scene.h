@@ -25,8 +25,7 @@ struct scene {
 
     /* Batches of deletes under way. CONFIG SET flips `parity`, and waits for the older ones. */
     unsigned deleting[2], parity;
-    struct hashset
-        doomed; /* their keys: what the probe sees deleted of these is no client's doing */
+    struct hashset doomed; /* their keys, whose deletion is no client's doing */
     uint64_t evicted_keys, evicted_bytes, dry_run_keys;
 };
 

@@ -167,11 +167,12 @@ static void make_plan(struct governor *governor, struct conn *conn)
 /* A daemon outside the server cannot close this gap, so the operator is told how to. */
 static void warn_of_restarts(struct governor *governor)
 {
-    struct error warning = restart_warning(&governor->backstop, governor->scene->settings);
+    const struct settings *settings = governor->scene->settings;
+    bool exposed = restart_exposes(&governor->backstop, settings);
 
-    if (warning.text[0] && !governor->warned_of_restarts)
-        log_line("%s", warning.text);
-    governor->warned_of_restarts = warning.text[0];
+    if (exposed && !governor->warned_of_restarts)
+        log_line("%s", restart_warning(&governor->backstop, settings).text);
+    governor->warned_of_restarts = exposed;
 }
 
 static void keep_backstop(struct governor *governor, struct conn *conn)

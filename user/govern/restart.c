@@ -5,17 +5,23 @@
 #include "base/text.h"
 #include "server/keys.h"
 
-static bool is_exposed(const struct backstop *backstop, const struct settings *settings)
+static bool original_evicts_protected(const struct backstop *backstop,
+                                      const struct settings *settings)
 {
     return rules_have(settings->rules, RULE_PROTECT) && !settings->dry_run &&
            backstop_evicts(&backstop->original);
+}
+
+bool restart_exposes(const struct backstop *backstop, const struct settings *settings)
+{
+    return original_evicts_protected(backstop, settings) && !backstop->halt_stays;
 }
 
 struct error restart_warning(const struct backstop *backstop, const struct settings *settings)
 {
     struct error warning = {""};
 
-    if (is_exposed(backstop, settings) && !backstop->halt_stays)
+    if (restart_exposes(backstop, settings))
         fail(&warning, 0,
              "once keyheat is stopped, or if the server restarts without it, the server's own "
              "%s can take protected keys; put `maxmemory-policy noeviction` in its config file",
@@ -27,7 +33,7 @@ struct error restart_warning(const struct backstop *backstop, const struct setti
 static uint64_t bytes_at_risk(const struct backstop *backstop, const struct settings *settings)
 {
     if (!settings || !settings->maxmemory_named || backstop->starts_halted ||
-        !is_exposed(backstop, settings))
+        !original_evicts_protected(backstop, settings))
         return 0;
     return LESS(settings->maxmemory ?: UINT64_MAX, backstop->original.maxmemory);
 }

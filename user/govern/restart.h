@@ -3,7 +3,9 @@
 
 #include "govern/backstop.h"
 
-/* How the server's own settings could evict a key that these protect. Empty if they could not. */
+/* Whether the server's own settings could evict a key that these protect. */
+bool restart_exposes(const struct backstop *backstop, const struct settings *settings);
+/* The same in words, with the remedy. Empty if they could not. */
 struct error restart_warning(const struct backstop *backstop, const struct settings *settings);
 /*
  * Fails if under `next` a restart would lose protected keys before keyheat could step in, unless

@@ -68,10 +68,11 @@ bool client_feed(struct client *client, uint32_t offset, struct bytes input)
     uint32_t gap = offset - client->offset;
 
     client->offset = offset + input.len;
-    if (client->state == CLIENT_FOREIGN && !deserves_survey(client, input))
-        return false;
-    if (client->state == CLIENT_FOREIGN)
+    if (client->state == CLIENT_FOREIGN) {
+        if (!deserves_survey(client, input))
+            return false;
         client->state = CLIENT_ADRIFT;
+    }
     if (client->state == CLIENT_ADRIFT || !follow(client, gap, input))
         guess(client, input);
     if (client->state == CLIENT_FOLLOWED)

@@ -1,8 +1,8 @@
 #include "quota/books.h"
 
-#include "base/clock.h"
-
 #include <stdlib.h>
+
+#include "base/clock.h"
 
 /* Sampled keys over all tenants, for figures that are only reported. */
 #define SAMPLE_KEYS   32768

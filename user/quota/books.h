@@ -54,8 +54,7 @@ struct books {
 
     /* The counters of what the probes cannot name, as last read. */
     uint64_t dropped, upheavals, unnamed, opaque, expired_fields, watching_since_ms;
-    bool
-        fields_expire; /* so what the function probe calls a deletion may have left a hash behind */
+    bool fields_expire; /* so a hash that the function probe calls deleted may remain */
     uint64_t named_evictions;
 
     /* What may explain a change in the server's number of keys: since its last INFO, and before. */

@@ -51,8 +51,7 @@ const redisReply *conn_reply(struct conn *conn);
 /* conn_queuef() and conn_reply() in one. */
 const redisReply *conn_call(struct conn *conn, const char *format, ...);
 
-/* So many of the server's hits or misses will be ours, and are uncounted until all replies are in.
- */
+/* So many of the server's hits or misses will be ours, uncounted until all replies are in. */
 void conn_expect_lookups(struct conn *conn, size_t count);
 /* A cluster node's last answer that it does not serve a key. Taking it clears it; null is none. */
 void conn_note_redirect(struct conn *conn, const char *text);

@@ -124,13 +124,13 @@ bool info_read(struct conn *conn, struct server_info *info)
     if (!reply_expect(conn, reply, REDIS_REPLY_STRING, "INFO"))
         return false;
     info_parse(info, reply->str);
+    /* CONFIG RESETSTAT, or a new process. */
     if (info->commands < commands || info->raw_hits < hits || info->raw_misses < misses) {
         server->own_hits = server->own_misses = info->hits = info->misses = 0;
         info->resets++;
     }
     info->lookups = info->raw_hits + info->raw_misses;
-    /* While our own look-ups are under way only a lower bound is known, and a counter must not
-     * fall. */
+    /* With our own look-ups under way these are lower bounds, and a counter must not fall. */
     info->hits = MAX(info->hits, LESS(info->raw_hits, server->own_hits + server->own_pending));
     info->misses =
         MAX(info->misses, LESS(info->raw_misses, server->own_misses + server->own_pending));
